@@ -1,0 +1,1 @@
+"""The evaluator: gains, criteria and the rating of trading approaches."""

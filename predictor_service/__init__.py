@@ -1,0 +1,1 @@
+"""The predictor: next-move probabilities and positions from a prefix tree."""

@@ -1,0 +1,1 @@
+"""Clients, contracts and the serving runtime of Ticktree."""

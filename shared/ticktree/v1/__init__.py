@@ -1,0 +1,1 @@
+"""Code generated from `protos/ticktree/v1` by `make protos`."""

@@ -1,0 +1,1 @@
+"""Backtests, evaluation and tuning, from Python and from the `ticktree` command."""
