@@ -1,0 +1,168 @@
+"""Running scores of an instrument's forecasts, each made before its outcome was known."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from predictor_service.core.arithmetic import LN2, clamp, log
+from predictor_service.core.symbols import DOWN, FLAT, UP
+from ticktree.jit import Record, step
+
+CALIBRATION_BINS = 10
+BLOCK_MOVES = 250
+# At the end of each block, the older part of the recent tally is multiplied by this. The recent
+# scores therefore weigh about the last 5,000 moves.
+RECENT_DECAY = 0.95
+
+# A tally is a row of sums, so that tallies add and fade as vectors. Losses are in nats.
+_LOSS, _MOVE_LOSS, _BASELINE_LOSS, _BASELINE_MOVE_LOSS, _BRIER, _HITS, _DIRECTION_HITS = range(7)
+_OUTCOMES = 7
+_BIN_COUNTS = _OUTCOMES + 3
+_BIN_PROBABILITIES = _BIN_COUNTS + CALIBRATION_BINS
+_BIN_EVENTS = _BIN_PROBABILITIES + CALIBRATION_BINS
+_TALLY_SIZE = _BIN_EVENTS + CALIBRATION_BINS
+
+_LEAST_PROBABILITY = 1e-15
+
+SCORES = np.dtype(
+    [
+        ("block_moves", np.int64),
+        ("seen", np.float64, 3),
+        ("block", np.float64, _TALLY_SIZE),
+        ("recent", np.float64, _TALLY_SIZE),
+        ("lifetime", np.float64, _TALLY_SIZE),
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True)
+class CalibrationBin:
+    """The probabilities in [lower, upper), three for each move, and how often they came true."""
+
+    lower: float
+    upper: float
+    count: float
+    mean_probability: float
+    frequency: float
+
+
+@dataclass(frozen=True)
+class ScoreSummary:
+    """Means over moves. The baseline forecasts the symbols' frequencies so far.
+
+    Skill is the log loss saved against the baseline. It is the sum of a part for "does it move?"
+    and a part for "which way?". A tie between the most probable symbols shares the hit.
+    """
+
+    moves: float
+    log_loss_bits: float
+    baseline_log_loss_bits: float
+    skill_millibits: float
+    move_skill_millibits: float
+    direction_skill_millibits: float
+    brier_score: float
+    hit_rate: float
+    direction_hit_rate: float
+    calibration_error: float
+    share_down: float
+    share_flat: float
+    share_up: float
+    calibration: tuple[CalibrationBin, ...]
+
+
+@step
+def _surprise(probability: float) -> float:
+    return -log(clamp(probability, _LEAST_PROBABILITY, 1.0))
+
+
+@step
+def _score_probability(tally: Record, probability: float, happened: bool) -> None:
+    index = int(clamp(probability * CALIBRATION_BINS, 0.0, CALIBRATION_BINS - 1.0))
+    tally[_BIN_COUNTS + index] += 1.0
+    tally[_BIN_PROBABILITIES + index] += probability
+    tally[_BIN_EVENTS + index] += happened
+    tally[_BRIER] += (probability - happened) * (probability - happened)
+
+
+@step
+def score(scores: Record, p_down: float, p_flat: float, p_up: float, symbol: int) -> None:
+    """Score a forecast against the symbol that followed it."""
+    tally, seen = scores.block, scores.seen
+    moved = symbol != FLAT
+    given = p_up if symbol == UP else p_down if symbol == DOWN else p_flat
+    tally[_LOSS] += _surprise(given)
+    tally[_MOVE_LOSS] += _surprise(p_down + p_up if moved else p_flat)
+
+    share = 1.0 / (seen[DOWN] + seen[FLAT] + seen[UP] + 3.0)
+    alike = seen[DOWN] + seen[UP] + 2.0 if moved else seen[FLAT] + 1.0
+    tally[_BASELINE_LOSS] += _surprise((seen[symbol] + 1.0) * share)
+    tally[_BASELINE_MOVE_LOSS] += _surprise(alike * share)
+    seen[symbol] += 1.0
+    tally[_OUTCOMES + symbol] += 1.0
+
+    highest = max(p_down, p_flat, p_up)
+    favourites = int(p_down == highest) + int(p_flat == highest) + int(p_up == highest)
+    tally[_HITS] += (given == highest) / max(favourites, 1)
+    lean = (p_up - p_down) * (symbol - FLAT)
+    tally[_DIRECTION_HITS] += moved * ((lean > 0.0) + 0.5 * (lean == 0.0))
+
+    _score_probability(tally, p_down, symbol == DOWN)
+    _score_probability(tally, p_flat, symbol == FLAT)
+    _score_probability(tally, p_up, symbol == UP)
+
+    scores.block_moves += 1
+    if scores.block_moves >= BLOCK_MOVES:
+        scores.block_moves = 0
+        for index in range(_TALLY_SIZE):
+            scores.lifetime[index] += tally[index]
+            scores.recent[index] = (scores.recent[index] + tally[index]) * RECENT_DECAY
+            tally[index] = 0.0
+
+
+def summarize(record: Record) -> tuple[ScoreSummary, ScoreSummary]:
+    """The recent and the lifetime scores of one SCORES record."""
+    block = record["block"]
+    return (
+        _summarize_tally((record["recent"] + block).tolist()),
+        _summarize_tally((record["lifetime"] + block).tolist()),
+    )
+
+
+def _mean(total: float, count: float) -> float:
+    return total / count if count > 0 else 0.0
+
+
+def _summarize_tally(tally: list[float]) -> ScoreSummary:
+    down, flat, up = tally[_OUTCOMES:_BIN_COUNTS]
+    moves = down + flat + up
+    bins = tuple(
+        CalibrationBin(
+            lower=index / CALIBRATION_BINS,
+            upper=(index + 1) / CALIBRATION_BINS,
+            count=count,
+            mean_probability=_mean(tally[_BIN_PROBABILITIES + index], count),
+            frequency=_mean(tally[_BIN_EVENTS + index], count),
+        )
+        for index, count in enumerate(tally[_BIN_COUNTS:_BIN_PROBABILITIES])
+    )
+    miss = math.fsum(each.count * abs(each.mean_probability - each.frequency) for each in bins)
+    skill = 1000 * _mean(tally[_BASELINE_LOSS] - tally[_LOSS], moves) / LN2
+    move_skill = 1000 * _mean(tally[_BASELINE_MOVE_LOSS] - tally[_MOVE_LOSS], moves) / LN2
+    return ScoreSummary(
+        moves=moves,
+        log_loss_bits=_mean(tally[_LOSS], moves) / LN2,
+        baseline_log_loss_bits=_mean(tally[_BASELINE_LOSS], moves) / LN2,
+        skill_millibits=skill,
+        move_skill_millibits=move_skill,
+        direction_skill_millibits=skill - move_skill,
+        brier_score=_mean(tally[_BRIER], moves),
+        hit_rate=_mean(tally[_HITS], moves),
+        direction_hit_rate=_mean(tally[_DIRECTION_HITS], down + up),
+        calibration_error=_mean(miss, 3 * moves),
+        share_down=_mean(down, moves),
+        share_flat=_mean(flat, moves),
+        share_up=_mean(up, moves),
+        calibration=bins,
+    )
