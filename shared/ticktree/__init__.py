@@ -1,1 +1,63 @@
 """Clients, contracts and the serving runtime of Ticktree."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ticktree.costs import Costs
+from ticktree.errors import (
+    AlreadyExists,
+    Conflict,
+    DataLoss,
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    PermissionDenied,
+    TicktreeError,
+    Unauthenticated,
+    Unavailable,
+    Unsupported,
+)
+
+# These load gRPC and NumPy, so each is imported when it is first used.
+_LAZY = {
+    "AsyncEvaluator": "ticktree.client.evaluator_aio",
+    "AsyncPredictor": "ticktree.client.predictor_aio",
+    "Evaluator": "ticktree.client.evaluator",
+    "Predictor": "ticktree.client.predictor",
+}
+
+if TYPE_CHECKING:
+    from ticktree.client.evaluator import Evaluator
+    from ticktree.client.evaluator_aio import AsyncEvaluator
+    from ticktree.client.predictor import Predictor
+    from ticktree.client.predictor_aio import AsyncPredictor
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+__all__ = [
+    "AlreadyExists",
+    "AsyncEvaluator",
+    "AsyncPredictor",
+    "Conflict",
+    "Costs",
+    "DataLoss",
+    "Evaluator",
+    "InvalidInput",
+    "LimitExceeded",
+    "NotFound",
+    "PermissionDenied",
+    "Predictor",
+    "TicktreeError",
+    "Unauthenticated",
+    "Unavailable",
+    "Unsupported",
+]

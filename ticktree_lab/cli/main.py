@@ -19,6 +19,8 @@ from ticktree_lab.cli.output import note
 # Each command's name, and its function as "module:function" within this package.
 COMMANDS: dict[str, str] = {
     "inspect": "inspect:inspect",
+    "predictor": "serve:predictor",
+    "evaluator": "serve:evaluator",
 }
 
 

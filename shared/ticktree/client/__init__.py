@@ -1,0 +1,1 @@
+"""Typed clients of both services, blocking and asyncio."""

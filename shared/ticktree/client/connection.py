@@ -1,0 +1,210 @@
+"""How clients reach a service: channels, credentials and the one retry policy."""
+
+import asyncio
+import json
+import math
+import random
+import ssl
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypedDict, TypeVar
+
+import grpc
+
+from ticktree.addresses import Address
+from ticktree.credentials import TOKEN, load_authority, load_key_pair, read_credential
+from ticktree.errors import InvalidInput, TicktreeError, Unavailable, Unsupported
+from ticktree.status import error_from
+
+T = TypeVar("T")
+Metadata = tuple[tuple[str, str], ...]
+
+_FIRST_PAUSE_SECONDS = 0.005
+_LONGEST_PAUSE_SECONDS = 0.25
+# A try with less time than this could only replace a telling error with "deadline exceeded".
+_SHORTEST_TRY_SECONDS = 0.05
+_TOKEN_REREAD_SECONDS = 1.0
+
+_CHANNEL_OPTIONS = {
+    "grpc.service_config": json.dumps({"loadBalancingConfig": [{"round_robin": {}}]}),
+    "grpc.service_config_disable_resolution": 1,
+    "grpc.use_local_subchannel_pool": 1,
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 500,
+    "grpc.min_reconnect_backoff_ms": 5000,  # Despite its name, the time that connecting may take.
+    "grpc.dns_min_time_between_resolutions_ms": 1000,
+    "grpc.keepalive_time_ms": 5000,
+    "grpc.keepalive_timeout_ms": 5000,
+    "grpc.http2.ping_timeout_ms": 5000,
+    "grpc.keepalive_permit_without_calls": 1,
+    "grpc.http2.max_pings_without_data": 0,
+    "grpc.max_receive_message_length": -1,
+}
+
+
+class ConnectionOptions(TypedDict, total=False):
+    """The keyword arguments of `Connection`, which every client passes on."""
+
+    token: str | None
+    token_file: str | Path | None
+    tls: bool
+    ca_file: str | Path | None
+    cert_file: str | Path | None
+    key_file: str | Path | None
+    insecure: bool
+    timeout: float
+
+
+class Connection:
+    """Where a service is, and how to call it.
+
+    `target` is HOST:PORT, or several separated by commas. Calls take turns over every address.
+    Any of the three TLS files turns TLS on. `insecure` lets a token go beyond loopback without it.
+    `timeout` is the seconds that a call may take, retries included.
+    """
+
+    def __init__(
+        self,
+        target: str,
+        *,
+        token: str | None = None,
+        token_file: str | Path | None = None,
+        tls: bool = False,
+        ca_file: str | Path | None = None,
+        cert_file: str | Path | None = None,
+        key_file: str | Path | None = None,
+        insecure: bool = False,
+        timeout: float = 10.0,
+    ) -> None:
+        if not 0 < timeout < math.inf:
+            raise InvalidInput(f"timeout must be above 0 and finite, not {timeout}.")
+        if token is not None and token_file is not None:
+            raise InvalidInput("Give a token or a token file, not both.")
+        if (cert_file is None) != (key_file is None):
+            raise InvalidInput("A client certificate and its key must be given together.")
+        self.target, self.timeout = target, timeout
+        self._addresses = [Address.parse(part) for part in target.split(",")]
+        self._local = all(address.is_loopback for address in self._addresses)
+        self._credentials = (
+            _tls_credentials(ca_file, cert_file, key_file) if tls or ca_file or cert_file else None
+        )
+        if (token or token_file) and not (self._credentials or self._local or insecure):
+            raise InvalidInput(
+                f"The token would travel to {target} in the clear: turn TLS on, or say insecure."
+            )
+        self._token_file = token_file
+        self._token_read_at = time.monotonic()
+        if token_file is not None:
+            token = _read_token(token_file)
+        self._metadata = () if token is None else _bearer(token)
+
+    @property
+    def metadata(self) -> Metadata:
+        """What to send with each call. A token file is followed, so that it can be rotated."""
+        if self._token_file and time.monotonic() - self._token_read_at > _TOKEN_REREAD_SECONDS:
+            self._token_read_at = time.monotonic()
+            with suppress(InvalidInput):  # Caught half written: the last token still serves.
+                self._metadata = _bearer(_read_token(self._token_file))
+        return self._metadata
+
+    def channel(self) -> grpc.Channel:
+        """A new channel, which the caller closes."""
+        target, options = self._route()
+        if self._credentials:
+            return grpc.secure_channel(target, self._credentials, options)
+        return grpc.insecure_channel(target, options)
+
+    def aio_channel(self) -> grpc.aio.Channel:
+        """A new asyncio channel, which the caller closes."""
+        target, options = self._route()
+        if self._credentials:
+            return grpc.aio.secure_channel(target, self._credentials, options)
+        return grpc.aio.insecure_channel(target, options)
+
+    def _route(self) -> tuple[str, list[tuple[str, Any]]]:
+        first, *others = self._addresses
+        options = [*_CHANNEL_OPTIONS.items(), ("grpc.enable_http_proxy", int(not self._local))]
+        if not others:
+            return f"dns:///{first}", options
+        # gRPC takes a list only as IP addresses, and checks every certificate against one name.
+        options.append(("grpc.default_authority", str(first)))
+        if any(address.is_ipv6 != first.is_ipv6 for address in others):
+            raise InvalidInput(f"{self.target} mixes IPv6 addresses with others.")
+        listed = ",".join(str(address.resolved()) for address in self._addresses)
+        return f"{'ipv6' if first.is_ipv6 else 'ipv4'}:{listed}", options
+
+    def translate(self, error: grpc.RpcError) -> TicktreeError:
+        """The Ticktree error that a failed call stands for."""
+        code, details = error.code(), error.details() or ""
+        if code == grpc.StatusCode.DEADLINE_EXCEEDED:
+            return Unavailable(f"{self.target} gave no answer in time.")
+        if code == grpc.StatusCode.UNIMPLEMENTED:
+            return Unsupported(f"{self.target} is another service, or too old for this call.")
+        if code == grpc.StatusCode.UNAVAILABLE and "Connection refused" in details:
+            return Unavailable(f"Nothing is listening at {self.target}; is the server running?")
+        if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+            reason = details.rpartition("last error: ")[2].rstrip(".")
+            return Unavailable(f"{self.target} is unavailable: {reason}.")
+        return error_from(code, details)
+
+    def retry(self, call: Callable[[float], T]) -> T:
+        """Call `call(seconds_left)` until it is not `Unavailable`. It must be safe to repeat."""
+        deadline = time.monotonic() + self.timeout
+        left, pause = self.timeout, 0.0
+        while True:
+            try:
+                return call(left)
+            except (grpc.RpcError, Unavailable) as error:
+                pause, left = self._next_try(error, pause, deadline)
+            time.sleep(pause)
+
+    async def retry_async(self, call: Callable[[float], Awaitable[T]]) -> T:
+        """`retry`, for asyncio."""
+        deadline = time.monotonic() + self.timeout
+        left, pause = self.timeout, 0.0
+        while True:
+            try:
+                return await call(left)
+            except (grpc.RpcError, Unavailable) as error:
+                pause, left = self._next_try(error, pause, deadline)
+            await asyncio.sleep(pause)
+
+    def _next_try(
+        self, cause: grpc.RpcError | Unavailable, last_pause: float, deadline: float
+    ) -> tuple[float, float]:
+        """The pause before the next try and the seconds that it has, or else the final error."""
+        error = cause if isinstance(cause, Unavailable) else self.translate(cause)
+        pause = min(max(2 * last_pause, _FIRST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
+        pause *= random.uniform(0.75, 1)
+        left = deadline - time.monotonic() - pause
+        if not isinstance(error, Unavailable) or left < _SHORTEST_TRY_SECONDS:
+            raise error from None
+        return pause, left
+
+
+def _read_token(path: str | Path) -> str:
+    return read_credential(path, "token file").decode("utf-8-sig", "replace").strip()
+
+
+def _bearer(token: str) -> Metadata:
+    if not TOKEN.fullmatch(token):
+        raise InvalidInput("A token must be one word of ASCII characters, with nothing beside it.")
+    return (("authorization", f"Bearer {token}"),)
+
+
+def _tls_credentials(
+    ca_file: str | Path | None, cert_file: str | Path | None, key_file: str | Path | None
+) -> grpc.ChannelCredentials:
+    authority, key, cert = (
+        read_credential(path, "TLS file") if path else None
+        for path in (ca_file, key_file, cert_file)
+    )
+    # gRPC would report a bad file only as a failure to connect.
+    checker = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if ca_file:
+        load_authority(checker, ca_file)
+    if cert_file and key_file:
+        load_key_pair(checker, cert_file, key_file)
+    return grpc.ssl_channel_credentials(authority, key, cert)

@@ -1,0 +1,221 @@
+"""A gRPC server with health, reflection, metrics, access control and a clean stop."""
+
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import grpc
+from google.protobuf.descriptor import ServiceDescriptor
+from grpc_health.v1 import health
+from grpc_reflection.v1alpha import reflection, reflection_pb2
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from ticktree.addresses import Address
+from ticktree.errors import InvalidInput
+from ticktree.runtime import logs
+from ticktree.runtime.auth import Role, Tokens
+from ticktree.runtime.calls import Calls, Method
+from ticktree.runtime.health import Health
+from ticktree.runtime.logs import log, log_failure
+from ticktree.runtime.probes import ProbeServer
+from ticktree.runtime.settings import ServerSettings
+from ticktree.runtime.tls import Certificates
+from ticktree.status import MAX_MESSAGE_BYTES
+
+__all__ = ["Method", "Server"]
+
+_UNARY_WORKERS = 256
+_READINESS_SECONDS = 0.2
+_ROTATION_SECONDS = 1.0
+# How long a busy thread may keep the interpreter from a tick. Python's default is 5 ms.
+_SWITCH_SECONDS = 100e-6
+
+
+class Server:
+    """Serves one service. `ready` is polled five times a second, on a thread of its own."""
+
+    address: str
+    metrics_address: str
+
+    def __init__(
+        self,
+        settings: ServerSettings,
+        service: ServiceDescriptor,
+        methods: Mapping[str, Method],
+        *,
+        registry: CollectorRegistry,
+        ready: Callable[[], bool] = lambda: True,
+    ) -> None:
+        logs.set_level(settings.log_level)
+        self._settings, self._service, self._registry = settings, service, registry
+        self._check_ready = ready
+        self._ready = False
+        self._stopping = threading.Event()
+        self._reporting = threading.Lock()
+        self._tokens = Tokens(settings.tokens_file) if settings.tokens_file else None
+        self._certificates = (
+            Certificates(settings.tls_cert_file, settings.tls_key_file, settings.tls_client_ca_file)
+            if settings.tls_cert_file and settings.tls_key_file
+            else None
+        )
+        self._calls = Calls(settings.max_streams, self._tokens, lambda: self._ready)
+        self._workers = ThreadPoolExecutor(_UNARY_WORKERS, "unary")
+        self._grpc = grpc.server(self._workers, options=_grpc_options(settings))
+        self._health = Health(self._grpc, service.full_name)
+        self._add(service, methods)
+        mirror = reflection.ReflectionServicer(
+            [service.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        )
+        self._add(
+            reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"],
+            {"ServerReflectionInfo": Method(mirror.ServerReflectionInfo, Role.READ)},
+        )
+        registry.register(self._calls.metrics)
+        ProcessCollector(registry=registry)
+
+    def _add(self, service: ServiceDescriptor, methods: Mapping[str, Method]) -> None:
+        handlers = {
+            name: self._calls.handler(service.methods_by_name[name], method)
+            for name, method in methods.items()
+        }
+        self._grpc.add_registered_method_handlers(service.full_name, handlers)
+
+    def start(self) -> None:
+        with _binding(self._settings.metrics_listen) as address:
+            self._probes = ProbeServer(
+                address, self._registry, lambda: self._ready, self._certificates, self._tokens
+            )
+        try:
+            self.address = self._bind()
+        except InvalidInput:
+            self._probes.server_close()
+            raise
+        self.metrics_address = str(self._probes.address)
+        self._grpc.start()
+        self._probes.start()
+        self._poll_readiness()
+        self._repeat(self._poll_readiness, _READINESS_SECONDS)
+        if self._certificates or self._tokens:
+            self._repeat(self._rotate, _ROTATION_SECONDS)
+        if self._settings.insecure:
+            log("insecure", logging.WARNING, reason="--insecure allows unprotected listening.")
+        # Scripts wait for this event to learn the ports, so no level hides it.
+        logs.announce(
+            "ready",
+            service=self._service.full_name,
+            address=self.address,
+            metrics_address=self.metrics_address,
+            tls=self._certificates is not None,
+            tokens=self._tokens is not None,
+        )
+
+    def stop(self) -> None:
+        """Take no new calls, end streams between messages, and wait for what is under way."""
+        if self._stopping.is_set():
+            return
+        self._stopping.set()
+        log("stopping")
+        self._report(ready=False)
+        stopped = self._grpc.stop(self._settings.drain_seconds)
+        while not stopped.is_set():
+            self._calls.end_streams()
+            self._health.end_watches()
+            stopped.wait(0.02)
+        self._workers.shutdown(wait=False)
+        self._calls.workers.shutdown(wait=False)
+        self._health.close()
+        self._probes.shutdown()
+        self._probes.server_close()
+        log("stopped")
+        logs.flush()
+
+    def run(self) -> None:
+        """Serve until SIGTERM or SIGINT, as the only work of this process."""
+        signals: list[int] = []
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda received, _frame: signals.append(received))
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        gc.freeze()  # A full collection would otherwise walk every imported module, mid-tick.
+        self.start()
+        while not signals:
+            time.sleep(0.1)
+        self.stop()
+
+    def _bind(self) -> str:
+        with _binding(self._settings.listen) as address:
+            # gRPC does not say why it cannot bind, so ask the system first.
+            family = socket.AF_INET6 if address.is_ipv6 else socket.AF_INET
+            socket.create_server(address, family=family).close()
+            if self._certificates:
+                port = self._grpc.add_secure_port(str(address), self._certificates.for_grpc())
+            else:
+                port = self._grpc.add_insecure_port(str(address))
+        return str(address._replace(port=port))
+
+    def _repeat(self, action: Callable[[], None], seconds: float) -> None:
+        def loop() -> None:
+            while not self._stopping.wait(seconds):
+                action()
+
+        threading.Thread(target=loop, name=action.__name__, daemon=True).start()
+
+    def _poll_readiness(self) -> None:
+        try:
+            ready = self._check_ready()
+        except Exception as error:
+            if self._ready:
+                log_failure("readiness_check_failed", error)
+            ready = False
+        self._report(ready=ready)
+
+    def _report(self, *, ready: bool) -> None:
+        with self._reporting:
+            ready = ready and not self._stopping.is_set()
+            if ready != self._ready:
+                self._ready = ready
+                self._health.report(ready=ready)
+
+    def _rotate(self) -> None:
+        if self._certificates:
+            self._certificates.refresh()
+        if self._tokens:
+            self._tokens.refresh()
+            self._calls.end_revoked_streams()
+
+
+@contextmanager
+def _binding(text: str) -> Iterator[Address]:
+    """One IP address to bind: given a name with two, gRPC would settle for whichever is free."""
+    try:
+        yield Address.parse(text).resolved()
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else "the system refused"
+        raise InvalidInput(f"Cannot listen on {text}: {reason}.") from None
+    except RuntimeError:
+        raise InvalidInput(f"Cannot listen on {text}: the port was taken just now.") from None
+
+
+def _grpc_options(settings: ServerSettings) -> list[tuple[str, int]]:
+    options = {
+        "grpc.so_reuseport": 0,
+        "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+        # Let clients ping, and ping them, so that a vanished client's streams are freed.
+        "grpc.http2.min_ping_interval_without_data_ms": 500,
+        "grpc.keepalive_permit_without_calls": 1,
+        "grpc.keepalive_time_ms": 30_000,
+        "grpc.http2.max_pings_without_data": 0,
+        # By default gRPC starts to cancel calls once 1,000 are waiting to be accepted.
+        "grpc.server.max_pending_requests": settings.max_streams + 1000,
+        "grpc.server.max_pending_requests_hard_limit": settings.max_streams + 3000,
+    }
+    if settings.max_connection_age_seconds:
+        options["grpc.max_connection_age_ms"] = round(settings.max_connection_age_seconds * 1000)
+    return list(options.items())
