@@ -1,0 +1,101 @@
+"""What the predictor answers. Enum values are those of the protos."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Reason(IntEnum):
+    """Why a decision has its position."""
+
+    NO_TICKS = 1
+    WARMING_UP = 2
+    CONTROL = 3
+    MOST_PROBABLE = 4
+    NO_DIRECTION = 5
+    CONFIDENT = 6
+    NOT_CONFIDENT = 7
+    EDGE_PAYS = 8
+    HOLDING = 9
+    EDGE_BELOW_COST = 10
+    NO_EDGE = 11
+
+
+class Control(IntEnum):
+    """The control that shaped a decision."""
+
+    NONE = 0
+    HALT = 1
+    TRADING_HOURS = 2
+    BAD_PRINT = 3
+    REBASE = 4
+    HELD_POSITION = 5
+
+
+class Decision(NamedTuple):
+    """The prediction and the target position after one tick."""
+
+    time_ns: int
+    sequence: int
+    price: float
+    p_down: float
+    p_flat: float
+    p_up: float
+    support: float
+    expected_move: float
+    position: float
+    revision: int
+    reason: Reason
+    control: Control
+    warming_up: bool
+    flagged: bool
+
+
+class Answer(NamedTuple):
+    """The current decision, and whether its tick is older than the instrument's `max_gap`."""
+
+    decision: Decision
+    stale: bool
+    age_ns: int
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """One decision for each accepted tick, as columns. `rows` are the ticks' input rows."""
+
+    rows: NDArray[np.int64]
+    times_ns: NDArray[np.int64]
+    sequences: NDArray[np.int64]
+    prices: NDArray[np.float64]
+    p_down: NDArray[np.float64]
+    p_flat: NDArray[np.float64]
+    p_up: NDArray[np.float64]
+    expected_moves: NDArray[np.float64]
+    positions: NDArray[np.float64]
+    revisions: NDArray[np.int64]
+    reasons: NDArray[np.uint8]
+    controls: NDArray[np.uint8]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+class Observed(NamedTuple):
+    """What became of some ticks, and the decision after the last accepted one."""
+
+    accepted: int
+    skipped_repeated: int
+    skipped_older: int
+    flagged: int
+    decision: Decision
+    decisions: Decisions | None = None
+    # Whether ticks were sent again after a failure. If the first try had landed, they count as
+    # skipped, and have no row in `decisions`, although the model has each of them once.
+    resent: bool = False
+
+    @property
+    def skipped(self) -> int:
+        return self.skipped_repeated + self.skipped_older

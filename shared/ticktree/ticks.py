@@ -1,0 +1,91 @@
+"""Ticks as columns, however the caller holds them."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ticktree.errors import InvalidInput
+
+
+class Ticks(NamedTuple):
+    """Columns of equal length, named as in the `TickBatch` message."""
+
+    times_ns: NDArray[np.int64]
+    prices: NDArray[np.float64]
+    sequences: NDArray[np.int64] | None = None
+    bids: NDArray[np.float64] | None = None
+    asks: NDArray[np.float64] | None = None
+    held_positions: NDArray[np.float64] | None = None
+    rebase: NDArray[np.bool_] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        times_ns: ArrayLike,
+        prices: ArrayLike,
+        *,
+        sequences: ArrayLike | None = None,
+        bids: ArrayLike | None = None,
+        asks: ArrayLike | None = None,
+        held_positions: ArrayLike | None = None,
+        rebase: ArrayLike | None = None,
+    ) -> Self:
+        """Convert arrays, series, lists or single values.
+
+        Unless `sequences` are given, ticks of the same time are numbered 0, 1, 2, ...
+        """
+        times = _times(times_ns)
+        ticks = cls(
+            times,
+            _column("prices", prices, np.float64),
+            _numbered(times) if sequences is None else _column("sequences", sequences, np.int64),
+            None if bids is None else _column("bids", bids, np.float64),
+            None if asks is None else _column("asks", asks, np.float64),
+            None if held_positions is None else _column("held_positions", held_positions, float),
+            None if rebase is None else _column("rebase", rebase, np.bool_),
+        )
+        ticks.check_lengths()
+        return ticks
+
+    def check_lengths(self) -> None:
+        count = len(self.times_ns)
+        for name, column in zip(self._fields, self, strict=True):
+            if column is not None and len(column) != count:
+                raise InvalidInput(f"{name} has {len(column)} rows but times_ns has {count}.")
+        if (self.bids is None) != (self.asks is None):
+            raise InvalidInput("bids and asks must be given together.")
+
+    def rows(self, start: int, stop: int) -> Self:
+        return self._make(None if column is None else column[start:stop] for column in self)
+
+
+def _column(name: str, values: ArrayLike, kind: type) -> NDArray[Any]:
+    try:
+        column = np.ascontiguousarray(values, dtype=kind)
+    except (TypeError, ValueError, OverflowError):
+        raise InvalidInput(f"{name} must be numbers.") from None
+    if column.ndim != 1:
+        raise InvalidInput(f"{name} must be one column, not of shape {column.shape}.")
+    return column
+
+
+def _times(values: Any) -> NDArray[np.int64]:
+    # A pandas column with a zone becomes slow objects unless asked for UTC instants.
+    zoned = getattr(getattr(values, "dtype", None), "tz", None)
+    times = np.asarray(values, dtype="datetime64[ns]" if zoned else None)
+    if times.dtype.kind == "M":
+        times = times.astype("datetime64[ns]").view(np.int64)
+    elif times.dtype.kind not in "iu" and times.size:
+        raise InvalidInput(f"times_ns must be whole nanoseconds or datetime64, not {times.dtype}.")
+    return _column("times_ns", times, np.int64)
+
+
+def _numbered(times: NDArray[np.int64]) -> NDArray[np.int64] | None:
+    """Each tick's place in its run of equal times, or None if every time differs."""
+    if len(times) < 2 or not (repeats := times[1:] == times[:-1]).any():
+        return None
+    rows = np.arange(len(times))
+    run_starts = np.maximum.accumulate(np.where(np.append(False, repeats), 0, rows))
+    numbers: NDArray[np.int64] = rows - run_starts
+    return numbers
