@@ -1,6 +1,7 @@
 """gRPC's standard health service, which needs no credentials."""
 
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import Any
 
 import grpc
@@ -31,8 +32,8 @@ class Health:
 
         vars(check).update(experimental_thread_pool=self._workers)
         vars(watch).update(experimental_thread_pool=self._workers, experimental_non_blocking=True)
-        self.Check, self.Watch = check, watch
-        health_pb2_grpc.add_HealthServicer_to_server(self, server)
+        methods: Any = SimpleNamespace(Check=check, Watch=watch, List=self._servicer.List)
+        health_pb2_grpc.add_HealthServicer_to_server(methods, server)
 
     def report(self, *, ready: bool) -> None:
         for name in self._names:

@@ -11,9 +11,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any, TypeAlias
 
 import grpc
-from google.protobuf.descriptor import ServiceDescriptor
 from grpc_health.v1 import health
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -31,6 +31,9 @@ from ticktree.runtime.tls import Certificates
 from ticktree.status import MAX_MESSAGE_BYTES
 
 __all__ = ["Method", "Server"]
+
+# protobuf's type stubs give a generated service's descriptor two unrelated types.
+ServiceDescriptor: TypeAlias = Any
 
 _UNARY_WORKERS = 256
 _READINESS_SECONDS = 0.2

@@ -1,0 +1,57 @@
+# Every target installs what it needs: Python packages into .venv/, other programs into .tools/.
+PYTHON ?= python3
+BIN := .venv/bin
+TOOLS := sh scripts/install_tools.sh
+
+.PHONY: help demo test lint protos soak bench check-deploy secrets
+
+help: ## list these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-13s %s\n", $$1, $$2}'
+
+demo: .venv/.has-base ## stream prices through both services and print the verdicts
+	$(BIN)/ticktree demo $(ARGS)
+
+test: .venv/.has-dev ## run the tests; ARGS goes to pytest
+	@$(TOOLS) redis-server
+	-@$(TOOLS) grpcurl node chromium
+	$(BIN)/pytest --ignore=tests/deploy $(ARGS)
+
+lint: .venv/.has-dev ## check style, types, imports, the protos and the generated code
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+	$(BIN)/python scripts/generate_protos.py --check
+
+protos: .venv/.has-dev ## regenerate the Python code of protos/
+	$(BIN)/python scripts/generate_protos.py
+
+soak: .venv/.has-dev ## run the fault tests at full length
+	@$(TOOLS) redis-server
+	$(BIN)/pytest tests/faults --soak --timeout=0 $(ARGS)
+
+bench: .venv/.has-base ## measure Ticktree and its peers
+	@$(TOOLS) redis-server
+	$(BIN)/python -m benchmarks $(ARGS)
+
+check-deploy: .venv/.has-dev ## try the image, compose file, manifests, dashboards and alerts
+	@$(TOOLS) redis-server kubectl kube-apiserver etcd docker-compose prometheus promtool
+	$(BIN)/pytest tests/deploy $(ARGS)
+
+secrets: ## generate passwords, tokens and certificates for a deployment, keeping any that exist
+	sh scripts/generate_secrets.sh $(ARGS)
+
+$(BIN)/ticktree:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Ticktree needs Python 3.11 or later: try make PYTHON=python3.11."; exit 1; }
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
+
+# The dependencies alone, with those of one extra, so that running commands are not disturbed.
+.PRECIOUS: .venv/.has-%
+.venv/.has-%: pyproject.toml constraints.txt | $(BIN)/ticktree
+	@echo "Installing the $* dependencies into .venv/"
+	@$(BIN)/python scripts/list_requirements.py $* > $@.txt
+	@$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -r $@.txt
+	@mv $@.txt $@

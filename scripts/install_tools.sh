@@ -1,0 +1,78 @@
+#!/bin/sh
+# Make sure that each named program is in .tools/ or on the PATH. A missing one comes from
+# conda-forge into .tools/ if there is a conda client, and otherwise from the system's packages.
+set -u
+cd "$(dirname "$0")/.."
+
+has() { command -v "$1" >/dev/null 2>&1; }
+
+present() {
+    for path in .tools/*/bin/"$1"; do [ -x "$path" ] && return 0; done
+    has "$1"
+}
+
+run() {
+    echo "  $*"
+    "$@"
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then run "$@"; else run sudo "$@"; fi
+}
+
+from_conda() {
+    [ "$conda" = - ] && return 1
+    for client in micromamba mamba conda; do
+        has $client || continue
+        run $client create --yes --quiet --prefix "$PWD/.tools/$conda" \
+            --override-channels --channel conda-forge "$conda" && return 0
+    done
+    return 1
+}
+
+from_system() {
+    if has apt-get; then
+        [ "$apt" = - ] && return 1
+        as_root apt-get update -qq
+        case $apt in
+        prometheus)
+            # Unpacked, not installed: installing would start it as a service of the machine.
+            mkdir -p .tools/prometheus
+            (cd .tools/prometheus && run apt-get download -qq prometheus &&
+                { apt-get download -qq promtool 2>/dev/null || true; } &&
+                for deb in *.deb; do dpkg -x "$deb" . && rm "$deb"; done && ln -sfn usr/bin bin)
+            ;;
+        *) as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $apt ;;
+        esac
+    elif has dnf; then
+        [ "$dnf" != - ] && as_root dnf install --assumeyes $dnf
+    elif has brew; then
+        [ "$brew" != - ] && run brew install $brew
+    else
+        return 1
+    fi
+}
+
+status=0
+for program; do
+    present "$program" && continue
+    case $program in
+    redis-server) conda=redis-server apt=redis-server dnf=redis brew=redis ;;
+    grpcurl) conda=grpcurl apt=grpcurl dnf=- brew=grpcurl ;;
+    node) conda=nodejs apt="nodejs npm" dnf="nodejs npm" brew=node ;;
+    chromium) conda=- apt=chromium dnf=chromium brew=chromium ;;
+    kubectl) conda=kubernetes-client apt=- dnf=kubernetes-client brew=kubernetes-cli ;;
+    kube-apiserver) conda=kubernetes-server apt=- dnf=- brew=- ;;
+    etcd) conda=etcd apt=- dnf=etcd brew=etcd ;;
+    docker-compose) conda=docker-compose apt=- dnf=docker-compose brew=docker-compose ;;
+    prometheus | promtool) conda=- apt=prometheus dnf=prometheus brew=prometheus ;;
+    *) conda=- apt=- dnf=- brew=- ;;
+    esac
+    echo "There is no $program here, so installing it:"
+    from_conda || from_system
+    if ! present "$program"; then
+        echo "Could not install $program: put it, or micromamba, on the PATH and try again." >&2
+        status=1
+    fi
+done
+exit $status
