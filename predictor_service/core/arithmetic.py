@@ -5,11 +5,14 @@ The C library's versions differ in the last bit between processors, and replicas
 
 import numpy as np
 
-from ticktree.jit import step
+from ticktree.jit import Record, step
 
 LN2 = 0.6931471805599453
 MAX_LOG_ODDS = 12.0
 
+_LEAST_ODDS = 6e-6
+_OUTLIER = 100.0
+_LARGEST_SCALE = 1e300
 _MANTISSA_BITS = 52
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
@@ -45,3 +48,30 @@ def logistic(log_odds: float) -> float:
     for _ in range(3):
         above, below = above * above, below * below
     return above / (above + below)
+
+
+@step
+def rough_log_ratio(above: float, below: float) -> float:
+    """log(above / below) to within 0.06: a float's bits are a piecewise linear logarithm."""
+    difference = np.float64(above).view(np.int64) - np.float64(below).view(np.int64)
+    return float(difference * (LN2 / 2**_MANTISSA_BITS))
+
+
+@step
+def log_odds(probability: float) -> float:
+    """The inverse of `logistic`, to within 0.06, held inside about ±MAX_LOG_ODDS."""
+    return rough_log_ratio(probability + _LEAST_ODDS, (1.0 + _LEAST_ODDS) - probability)
+
+
+@step
+def follow_scale(scale: float, size: float, rate: float) -> float:
+    """A running mean of sizes that one bad print cannot throw far off."""
+    largest = _OUTLIER * scale if scale > 0.0 else _LARGEST_SCALE
+    return min(scale + rate * (clamp(size, 0.0, largest) - scale), _LARGEST_SCALE)
+
+
+def all_finite(values: Record) -> bool:
+    """Whether every number in a structured array or record is finite."""
+    if values.dtype.names is None:
+        return bool(np.isfinite(values).all())
+    return all(all_finite(values[name]) for name in values.dtype.names)
