@@ -1,7 +1,9 @@
-"""Logarithms and exponentials built from + − × ÷ alone.
+"""The models' arithmetic, built from + − × ÷ alone.
 
-The C library's versions differ in the last bit between processors, and replicas must not.
+The C library's log and exp differ in the last bit between processors, and replicas must not.
 """
+
+import math
 
 import numpy as np
 
@@ -9,10 +11,12 @@ from ticktree.jit import Record, step
 
 LN2 = 0.6931471805599453
 MAX_LOG_ODDS = 12.0
+LARGEST_SCALED = 50.0
+
+# The running mean size of the moves that are not zero. It frees the models from the move's unit.
+SCALE = np.dtype([("typical", np.float64), ("moves", np.float64)], align=True)
 
 _LEAST_ODDS = 6e-6
-_OUTLIER = 100.0
-_LARGEST_SCALE = 1e300
 _MANTISSA_BITS = 52
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
@@ -64,10 +68,16 @@ def log_odds(probability: float) -> float:
 
 
 @step
-def follow_scale(scale: float, size: float, rate: float) -> float:
-    """A running mean of sizes that one bad print cannot throw far off."""
-    largest = _OUTLIER * scale if scale > 0.0 else _LARGEST_SCALE
-    return min(scale + rate * (clamp(size, 0.0, largest) - scale), _LARGEST_SCALE)
+def follow_scale(scale: Record, move: float, memory: float) -> float:
+    """The move in units of the SCALE so far, which then follows it. One bad print cannot own it."""
+    if move == 0.0:
+        return 0.0
+    size = abs(move)
+    scaled = min(size / scale.typical, LARGEST_SCALED) if scale.moves > 0.0 else 1.0
+    scale.moves = min(scale.moves + 1.0, memory)
+    size = size if scaled < LARGEST_SCALED else LARGEST_SCALED * scale.typical
+    scale.typical += (size - scale.typical) / scale.moves
+    return math.copysign(scaled, move)
 
 
 def all_finite(values: Record) -> bool:

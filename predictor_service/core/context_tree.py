@@ -14,7 +14,7 @@ from ticktree.jit import Record, step
 DEPTH = 6
 NODES = (3 ** (DEPTH + 1) - 1) // 2
 # A context's estimate counts that of the next shorter context as this many observations.
-SHRINKAGE = 100.0
+SHRINKAGE = 50.0
 # A node's counts are halved when one reaches this, so that old evidence fades.
 COUNT_LIMIT = 16384.0
 

@@ -9,11 +9,9 @@ holding one unit on a side is then
 because at the next tick a position can be left, and is never worth more than a new one costs.
 """
 
-import math
-
 import numpy as np
 
-from predictor_service.core.arithmetic import clamp
+from predictor_service.core.arithmetic import SCALE, all_finite, clamp, follow_scale
 from predictor_service.core.symbols import NO_SYMBOL, Reason
 from ticktree.errors import DataLoss
 from ticktree.jit import Record, step
@@ -21,29 +19,41 @@ from ticktree.jit import Record, step
 # A situation is the last symbol and the band of P(up) − P(down), signed.
 TILT_BANDS = (0.04, 0.12, 0.25, 0.5)
 SITUATIONS = 3 * (2 * len(TILT_BANDS) + 1)
-# A situation's mean move counts for nothing until it is this many standard errors from zero.
-SIGNIFICANCE = 4.0
-# The charge for a tick in the market, as a share of the one-way cost. It ends idle positions.
+# No edge is believed until the moves of one situation, or the moves in the direction of all
+# forecasts, are this many standard errors from zero. Noise practically never gets there.
+PROOF = 5.0
+# After that, a situation's mean move is shrunk, and to nothing if within this many.
+SIGNIFICANCE = 3.5
+# The charge for holding through a tick with no edge, as a share of the one-way cost.
 RENT = 1 / 16
+# A position is left after this many ticks in a row with no edge, whatever is expected.
+LONGEST_WAIT = 64
 # All evidence is dropped once recent moves favour "no edge" by this many nats.
 DOUBT_LIMIT = 14.0
 MEMORY_VISITS = 32768.0
+MEMORY_FOLLOWERS = 512.0
+BACK_UP_EVERY = 8
 SCALE_MOVES = 256.0
-LARGEST_MOVE = 8.0
+LARGEST_SURPRISE = 4.0  # in typical moves; so that one outlier cannot undo the evidence
 _SHORT, _LONG = 0, 1
 
 EDGE = np.dtype(
     [
         ("pending", np.int64),  # 1 + the situation whose outcome is awaited, or 0
-        ("turn", np.int64),  # the situation to back up next
-        ("scale", np.float64),  # the recent mean of |move|, the unit of the sums and means
-        ("scale_moves", np.float64),
+        ("turn", np.int64),  # counts ticks, to back up each situation in turn
+        ("idle", np.int64),  # ticks in a row with no edge
+        ("scale", SCALE),  # the unit of the sums and means
+        ("tilt", np.float64),  # of the forecast whose outcome is awaited
+        ("tilted_sum", np.float64),  # Σ tilt × move
+        ("tilted_squares", np.float64),
+        ("proven", np.int64),
         ("doubt", np.float64),
         ("visits", np.float64, SITUATIONS),
         ("sums", np.float64, SITUATIONS),
         ("squares", np.float64, SITUATIONS),
         ("means", np.float64, SITUATIONS),  # shrunk by their significance
         ("carry", np.float64, (2, SITUATIONS)),  # the Σ term of worth, in the move's unit
+        ("followed", np.float64, SITUATIONS),  # the sum of each row of followers
         ("followers", np.float32, (SITUATIONS, SITUATIONS)),
     ],
     align=True,
@@ -61,7 +71,7 @@ def _situation(symbol: int, p_down: float, p_up: float) -> int:
 
 @step
 def _worth(move: float, carry: float, cost: float) -> float:
-    return move - RENT * cost + min(carry, 2.0 * cost)
+    return (move if move != 0.0 else -RENT * cost) + min(carry, 2.0 * cost)
 
 
 @step
@@ -70,13 +80,14 @@ def choose(
 ) -> tuple[int, float, int]:
     """The side to hold after `symbol`, the expected next move, and the reason."""
     situation = _situation(symbol, p_down, p_up)
-    move = edge.means[situation] * edge.scale
+    move = edge.means[situation] * edge.scale.typical
     long = _worth(move, edge.carry[_LONG, situation], cost)
     short = _worth(-move, edge.carry[_SHORT, situation], cost)
     side = 1 if move > 0.0 else -1
     if side != held and (long if side > 0 else short) > 2.0 * cost:
         return side, move, Reason.EDGE_PAYS.value
-    if held != 0 and (long if held > 0 else short) > 0.0:
+    patient = move != 0.0 or edge.idle < LONGEST_WAIT
+    if held != 0 and patient and (long if held > 0 else short) > 0.0:
         return held, move, Reason.HOLDING.value
     if move != 0.0:
         return 0, move, Reason.EDGE_BELOW_COST.value
@@ -84,45 +95,65 @@ def choose(
 
 
 @step
-def _forget(edge: Record, situation: int, kept: float) -> None:
-    edge.visits[situation] *= kept
-    edge.sums[situation] *= kept
-    edge.squares[situation] *= kept
-    for follower in range(SITUATIONS):
-        edge.followers[situation, follower] *= kept
+def _weigh_doubt(edge: Record, situation: int, move: float) -> None:
+    """Page's test of "no edge" against the believed means. If it wins, learning starts over."""
+    mean = edge.means[situation]
+    if mean == 0.0:
+        return
+    surprise = clamp(move - mean, -LARGEST_SURPRISE, LARGEST_SURPRISE)
+    against = -mean * (0.5 * mean + surprise) * edge.visits[situation] / edge.squares[situation]
+    edge.doubt = max(edge.doubt + against, 0.0)
+    if edge.doubt > DOUBT_LIMIT:
+        edge.proven = 0
+        edge.doubt = edge.tilted_sum = edge.tilted_squares = 0.0
+        for each in range(SITUATIONS):
+            edge.visits[each] = edge.sums[each] = edge.squares[each] = edge.means[each] = 0.0
+            edge.carry[_SHORT, each] = edge.carry[_LONG, each] = 0.0
 
 
 @step
-def _learn_outcome(edge: Record, situation: int, follower: int, move: float) -> None:
-    mean = edge.means[situation]
-    if mean != 0.0:
-        against = mean * (0.5 * mean - move) * edge.visits[situation] / edge.squares[situation]
-        edge.doubt = max(edge.doubt + against, 0.0)
-        if edge.doubt > DOUBT_LIMIT:
-            edge.doubt = 0.0
-            for each in range(SITUATIONS):
-                _forget(edge, each, 0.0)
-                edge.means[each] = edge.carry[_SHORT, each] = edge.carry[_LONG, each] = 0.0
-    if edge.visits[situation] >= MEMORY_VISITS:
-        _forget(edge, situation, 0.75)
-    edge.visits[situation] += 1.0
-    edge.sums[situation] += move
-    edge.squares[situation] += move * move
+def _excess(total: float, squares: float, standard_errors: float) -> float:
+    """Positive where a sum is more than so many standard errors from zero."""
+    return total * total - standard_errors * standard_errors * squares
+
+
+@step
+def _learn_move(edge: Record, situation: int, move: float) -> None:
+    kept = 0.75 if edge.visits[situation] >= MEMORY_VISITS else 1.0
+    visits = edge.visits[situation] = kept * edge.visits[situation] + 1.0
+    total = edge.sums[situation] = kept * edge.sums[situation] + move
+    squares = edge.squares[situation] = kept * edge.squares[situation] + move * move
+    tilted = edge.tilt * move
+    edge.tilted_sum = kept * edge.tilted_sum + tilted
+    edge.tilted_squares = kept * edge.tilted_squares + tilted * tilted
+    if (
+        max(_excess(total, squares, PROOF), _excess(edge.tilted_sum, edge.tilted_squares, PROOF))
+        > 0
+    ):
+        edge.proven = 1
+    excess = _excess(total, squares, SIGNIFICANCE)
+    edge.means[situation] = excess / (total * visits) if edge.proven and excess > 0.0 else 0.0
+
+
+@step
+def _learn_follower(edge: Record, situation: int, follower: int) -> None:
+    if edge.followed[situation] >= MEMORY_FOLLOWERS:
+        edge.followed[situation] *= 0.5
+        for each in range(SITUATIONS):
+            edge.followers[situation, each] *= 0.5
+    edge.followed[situation] += 1.0
     edge.followers[situation, follower] += 1.0
-    total = edge.sums[situation]
-    excess = total * total - SIGNIFICANCE * SIGNIFICANCE * edge.squares[situation]
-    edge.means[situation] = excess / (total * edge.visits[situation]) if excess > 0.0 else 0.0
 
 
 @step
 def _back_up(edge: Record, situation: int, cost: float) -> None:
     long = short = 0.0
     for follower in range(SITUATIONS):
-        move = edge.means[follower] * edge.scale
+        move = edge.means[follower] * edge.scale.typical
         count = edge.followers[situation, follower]
         long += count * clamp(_worth(move, edge.carry[_LONG, follower], cost), 0.0, 2.0 * cost)
         short += count * clamp(_worth(-move, edge.carry[_SHORT, follower], cost), 0.0, 2.0 * cost)
-    share = 1.0 / (edge.visits[situation] + 1.0)
+    share = 1.0 / (edge.followed[situation] + 1.0)
     edge.carry[_LONG, situation] = long * share
     edge.carry[_SHORT, situation] = short * share
 
@@ -141,18 +172,19 @@ def learn_edge(
     """Take in a tick's exact move, and the forecast made after its symbol."""
     situation = _situation(symbol, p_down, p_up)
     if symbol != NO_SYMBOL:
-        if learn and edge.pending > 0 and edge.scale > 0.0:
-            scaled = clamp(move / edge.scale, -LARGEST_MOVE, LARGEST_MOVE)
-            _learn_outcome(edge, edge.pending - 1, situation, scaled)
-        edge.scale_moves = min(edge.scale_moves + 1.0, SCALE_MOVES)
-        edge.scale += (math.fabs(move) - edge.scale) / edge.scale_moves
-    edge.pending = situation + 1
-    _back_up(edge, edge.turn, cost)
-    edge.turn = (edge.turn + 1) % SITUATIONS
+        scaled = follow_scale(edge.scale, move, SCALE_MOVES)
+        if learn and edge.pending > 0:
+            _weigh_doubt(edge, edge.pending - 1, scaled)
+            _learn_move(edge, edge.pending - 1, scaled)
+            _learn_follower(edge, edge.pending - 1, situation)
+    edge.idle = edge.idle + 1 if edge.means[situation] == 0.0 else 0
+    edge.pending, edge.tilt = situation + 1, p_up - p_down
+    edge.turn = (edge.turn + 1) % (SITUATIONS * BACK_UP_EVERY)
+    if edge.proven and edge.turn % BACK_UP_EVERY == 0:
+        _back_up(edge, edge.turn // BACK_UP_EVERY, cost)
 
 
 def check_edge(record: Record) -> None:
     """Refuse a loaded record that the steps could not safely run on."""
-    finite = all(np.isfinite(record[name]).all() for name in EDGE.names or ())
-    if not (finite and 0 <= record["pending"] <= SITUATIONS and 0 <= record["turn"] < SITUATIONS):
+    if not (all_finite(record) and 0 <= record["pending"] <= SITUATIONS):
         raise DataLoss("The stored state of the cost-aware style is damaged.")

@@ -10,7 +10,14 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from predictor_service.core.arithmetic import all_finite, clamp, follow_scale, log_odds, rough_log_ratio
+from predictor_service.core.arithmetic import (
+    SCALE,
+    all_finite,
+    clamp,
+    follow_scale,
+    log_odds,
+    rough_log_ratio,
+)
 from predictor_service.core.context_tree import (
     DEPTH,
     TREE,
@@ -37,16 +44,18 @@ SHALLOW_DEPTH = 2
 # The running means' rates: one over the number of moves that each weighs.
 RATES = (1 / 4, 1 / 16, 1 / 64, 1 / 1024)
 QUICK, SHORT, MEDIUM, LONG = range(4)
-SCALE_RATE = 1 / 20000
+SCALE_MOVES = 20000.0
 LARGEST_SIZE = 8.0  # in typical moves
 SIZE_FLOOR = 0.05
+NEGLIGIBLE = 1e-30
+LEAST_INTERVAL_NS = 1e6
 SEASON_GAIN = 4.0  # brings the seasonal means to the range of the other inputs
 
 MIXTURE = np.dtype(
     [
         ("moves", np.int64),
         ("time_ns", np.int64),
-        ("scale", np.float64),  # the typical |move|, which is the unit of every size
+        ("scale", SCALE),  # the unit of every size
         ("interval", np.float64),  # the typical time between ticks, in nanoseconds
         ("delay", np.float64),  # the logarithm of the last interval over the typical one
         ("last_sign", np.float64),  # of the last symbol that was not flat
@@ -54,7 +63,11 @@ MIXTURE = np.dtype(
         ("persistence", np.float64),  # the mean product of a sign and the one before
         ("activity", np.float64, len(RATES)),  # the share of symbols that are not flat
         ("volatility", np.float64, len(RATES)),  # the mean size
-        ("vigour", np.float64, len(RATES)),  # the mean square root of size, which outliers sway less
+        (
+            "vigour",
+            np.float64,
+            len(RATES),
+        ),  # the mean square root of size, which outliers sway less
         ("trend", np.float64, len(RATES)),  # the mean of last_move
         # The clock after the last tick, and as the pending forecast saw it.
         ("clock", CLOCK),
@@ -186,27 +199,20 @@ def commit(model: Record, symbol: int, move: float, time_ns: int, learn: bool) -
         model.last_sign = model.last_move = model.delay = 0.0
     else:
         model.moves += 1
-        size = _rescale(model, abs(move))
+        scaled = clamp(follow_scale(model.scale, move, SCALE_MOVES), -LARGEST_SIZE, LARGEST_SIZE)
         if learn:
             count_symbol(model.tree, symbol)
             learn_outcome(model.whether, symbol != FLAT)
             if symbol != FLAT:
                 learn_outcome(model.which_way, symbol == UP)
-            _learn_seasons(model, _sign(symbol), size)
-        _follow_pace(model, _sign(symbol), math.copysign(size, move), time_ns)
+            _learn_seasons(model, _sign(symbol), abs(scaled))
+        _follow_pace(model, _sign(symbol), scaled, time_ns)
     extend_context(model.tree, symbol)
     keep_draft(model.whether)
     keep_draft(model.which_way)
     model.pending_clock = model.clock
     set_clock(model.clock, time_ns)
     model.time_ns = time_ns
-
-
-@step
-def _rescale(model: Record, size: float) -> float:
-    """Follow the typical size of a move, and give this one's in that unit."""
-    model.scale = follow_scale(model.scale, size, max(1.0 / model.moves, SCALE_RATE))
-    return clamp(size / model.scale, 0.0, LARGEST_SIZE)
 
 
 @step
@@ -225,6 +231,8 @@ def _learn_seasons(model: Record, sign: float, size: float) -> None:
 
 @step
 def _follow_pace(model: Record, sign: float, move: float, time_ns: int) -> None:
+    # NEGLIGIBLE keeps a long standstill from fading the means into slow subnormal numbers.
+    move += NEGLIGIBLE
     size = abs(move)
     model.last_move = clamp(move / (model.volatility[MEDIUM] + SIZE_FLOOR), -4.0, 4.0)
     for index in range(len(RATES)):
@@ -233,13 +241,12 @@ def _follow_pace(model: Record, sign: float, move: float, time_ns: int) -> None:
         model.volatility[index] += rate * (size - model.volatility[index])
         model.vigour[index] += rate * (math.sqrt(size) - model.vigour[index])
         model.trend[index] += rate * (model.last_move - model.trend[index])
-    model.persistence += (sign * model.last_sign - model.persistence) * (1 / 256)
+    model.persistence += (sign * model.last_sign + NEGLIGIBLE - model.persistence) * (1 / 256)
     model.last_sign = sign if sign != 0.0 else model.last_sign
 
-    interval = max(float(time_ns) - float(model.time_ns), 0.0) + 1e6
+    interval = max(float(time_ns) - float(model.time_ns), 0.0) + LEAST_INTERVAL_NS
     model.interval += (interval - model.interval) * max(1.0 / model.moves, 1 / 400)
     model.delay = rough_log_ratio(interval, model.interval)
-    model.time_ns = time_ns
 
 
 @step

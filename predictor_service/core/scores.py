@@ -73,13 +73,13 @@ class ScoreSummary:
 
 
 @step
-def _surprise(probability: float) -> float:
-    return -log(clamp(probability, _LEAST_PROBABILITY, 1.0))
+def _add_loss(scores: Record, loss: int, probability: float) -> None:
+    scores.block[loss] -= log(max(probability, _LEAST_PROBABILITY))
 
 
 @step
 def _score_probability(tally: Record, probability: float, happened: bool) -> None:
-    index = int(clamp(probability * CALIBRATION_BINS, 0.0, CALIBRATION_BINS - 1.0))
+    index = np.uint8(clamp(probability * CALIBRATION_BINS, 0.0, CALIBRATION_BINS - 1.0))
     tally[_BIN_COUNTS + index] += 1.0
     tally[_BIN_PROBABILITIES + index] += probability
     tally[_BIN_EVENTS + index] += happened
@@ -92,13 +92,12 @@ def score(scores: Record, p_down: float, p_flat: float, p_up: float, symbol: int
     tally, seen = scores.block, scores.seen
     moved = symbol != FLAT
     given = p_up if symbol == UP else p_down if symbol == DOWN else p_flat
-    tally[_LOSS] += _surprise(given)
-    tally[_MOVE_LOSS] += _surprise(p_down + p_up if moved else p_flat)
-
     share = 1.0 / (seen[DOWN] + seen[FLAT] + seen[UP] + 3.0)
     alike = seen[DOWN] + seen[UP] + 2.0 if moved else seen[FLAT] + 1.0
-    tally[_BASELINE_LOSS] += _surprise((seen[symbol] + 1.0) * share)
-    tally[_BASELINE_MOVE_LOSS] += _surprise(alike * share)
+    _add_loss(scores, _LOSS, given)
+    _add_loss(scores, _MOVE_LOSS, p_down + p_up if moved else p_flat)
+    _add_loss(scores, _BASELINE_LOSS, (seen[symbol] + 1.0) * share)
+    _add_loss(scores, _BASELINE_MOVE_LOSS, alike * share)
     seen[symbol] += 1.0
     tally[_OUTCOMES + symbol] += 1.0
 
