@@ -4,9 +4,10 @@ Forecasts are not taken at their word. Each is sorted into a *situation*, and th
 what the price really did next in each situation, and which situation followed. The worth of
 holding one unit on a side is then
 
-    worth(s) = side · move(s) − rent + Σ P(s → t) · clamp(worth(t), 0, round trip)
+    worth(s) = side · move(s) + Σ P(s → t) · clamp(worth(t), 0, round trip)
 
 because at the next tick a position can be left, and is never worth more than a new one costs.
+Where no move is expected, a small rent takes its place, so that idle positions end.
 """
 
 import numpy as np
@@ -28,7 +29,9 @@ SIGNIFICANCE = 3.5
 RENT = 1 / 16
 # A position is left after this many ticks in a row with no edge, whatever is expected.
 LONGEST_WAIT = 64
-# All evidence is dropped once recent moves favour "no edge" by this many nats.
+# All evidence is dropped once recent moves favour, by DOUBT_LIMIT nats, an edge that has lost
+# this share of its size.
+SHORTFALL = 0.5
 DOUBT_LIMIT = 14.0
 MEMORY_VISITS = 32768.0
 MEMORY_FOLLOWERS = 512.0
@@ -96,12 +99,14 @@ def choose(
 
 @step
 def _weigh_doubt(edge: Record, situation: int, move: float) -> None:
-    """Page's test of "no edge" against the believed means. If it wins, learning starts over."""
+    """Page's test of a faded edge against the believed means. If it wins, learning starts over."""
     mean = edge.means[situation]
     if mean == 0.0:
         return
     surprise = clamp(move - mean, -LARGEST_SURPRISE, LARGEST_SURPRISE)
-    against = -mean * (0.5 * mean + surprise) * edge.visits[situation] / edge.squares[situation]
+    shortfall = SHORTFALL * mean
+    precision = edge.visits[situation] / edge.squares[situation]
+    against = -shortfall * (0.5 * shortfall + surprise) * precision
     edge.doubt = max(edge.doubt + against, 0.0)
     if edge.doubt > DOUBT_LIMIT:
         edge.proven = 0
@@ -126,10 +131,8 @@ def _learn_move(edge: Record, situation: int, move: float) -> None:
     tilted = edge.tilt * move
     edge.tilted_sum = kept * edge.tilted_sum + tilted
     edge.tilted_squares = kept * edge.tilted_squares + tilted * tilted
-    if (
-        max(_excess(total, squares, PROOF), _excess(edge.tilted_sum, edge.tilted_squares, PROOF))
-        > 0
-    ):
+    overall = _excess(edge.tilted_sum, edge.tilted_squares, PROOF)
+    if max(overall, _excess(total, squares, PROOF)) > 0.0:
         edge.proven = 1
     excess = _excess(total, squares, SIGNIFICANCE)
     edge.means[situation] = excess / (total * visits) if edge.proven and excess > 0.0 else 0.0
