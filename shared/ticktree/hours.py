@@ -51,7 +51,9 @@ class TradingHours:
             raise InvalidInput(f"hours may have at most {MAX_SESSIONS} sessions a week.")
         merged = _merge(sessions)
         if any(close - start >= WEEK for start, close in merged):
-            raise InvalidInput("hours never close; leave them out for a market that is always open.")
+            raise InvalidInput(
+                "hours never close; leave them out for a market that is always open."
+            )
         if any(close - margin <= start for start, close in merged):
             raise InvalidInput("hours have a session no longer than flat_before_close or one bar.")
         return [(start, close - margin) for start, close in merged]

@@ -35,3 +35,9 @@ def step(function: Function) -> Function:
     """Mark a function that kernels call. It cannot allocate, so it counts no references."""
     register: Any = register_jitable
     return cast(Function, register(error_model="numpy", _nrt=False)(function))
+
+
+def view_step(function: Function) -> Function:
+    """Mark a function that kernels call and that returns arrays, which a plain step cannot."""
+    register: Any = register_jitable
+    return cast(Function, register(error_model="numpy")(function))

@@ -113,7 +113,9 @@ class Settings:
         for unit in get_args(Unit):
             if f"threshold_{unit}" in given:
                 if values.setdefault("unit", unit) != unit:
-                    raise InvalidInput(f"threshold_{unit} does not go with moves in {values['unit']}.")
+                    raise InvalidInput(
+                        f"threshold_{unit} does not go with moves in {values['unit']}."
+                    )
                 values["threshold"] = given[f"threshold_{unit}"]
         for name in ("bar", "max_gap"):
             if name in given:

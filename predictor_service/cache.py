@@ -1,0 +1,47 @@
+"""This replica's copies of instruments. Dropping one is always safe: the store has it all."""
+
+import threading
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from predictor_service.core.instrument import Instrument
+
+
+@dataclass(slots=True, eq=False)
+class Copy:
+    """An instrument as of one head of its log. Hold `lock` to use it."""
+
+    name: str
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    instrument: Instrument | None = None
+    head: bytes = b""
+    generation: int = 0
+    used: float = 0.0
+    # The last snapshot that this replica knows of, and the log since.
+    snapshot_bytes: int = 0
+    log_bytes: int = 0
+    log_entries: int = 0
+    # Ticks that this replica skipped.
+    skipped_repeated: int = 0
+    skipped_older: int = 0
+
+
+class Cache(dict[str, Copy]):
+    def __init__(self, most_copies: int, most_bytes: int) -> None:
+        self._most_copies, self._most_bytes = most_copies, most_bytes
+        self.memory_bytes = self.evictions = 0
+
+    def __missing__(self, name: str) -> Copy:
+        return self.setdefault(name, Copy(name))
+
+    def trim(self) -> None:
+        """Keep the most recently used copies that fit the limits."""
+        total = kept = 0
+        for copy in sorted(self.copy().values(), key=attrgetter("used"), reverse=True):
+            instrument = copy.instrument
+            size = instrument.memory_bytes if instrument else 0
+            if not kept or (kept < self._most_copies and total + size <= self._most_bytes):
+                total, kept = total + size, kept + 1
+            elif self.pop(copy.name, None):
+                self.evictions += 1
+        self.memory_bytes = total

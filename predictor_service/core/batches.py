@@ -1,0 +1,183 @@
+"""Batches of ticks in the form that kernels read and the log stores, and the rules they must meet.
+
+A packed batch is little-endian 8-byte words: one whose bits say which of the `Ticks` columns are
+present, then each of those columns.
+"""
+
+import math
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from predictor_service.core.records import EARLIEST
+from ticktree.durations import MINUTE, SECOND, WEEK
+from ticktree.errors import InvalidInput
+from ticktree.jit import Record, kernel, step, view_step
+from ticktree.settings import LARGEST
+from ticktree.ticks import Ticks
+
+# A tick further ahead of the clock would make the true ticks until then look old.
+CLOCK_TOLERANCE_NS = 5 * MINUTE
+# These leave room to add any bar, gap or week without overflow.
+FIRST_TIME, LAST_TIME = EARLIEST + 600 * WEEK, -EARLIEST - 600 * WEEK
+# Epoch seconds from 1979 to 2099. As nanoseconds, they and their thousands fall in early 1970.
+_SECONDS_FROM, _SECONDS_UNTIL = 300_000_000, 4_100_000_000
+
+_COLUMNS = len(Ticks._fields)
+_MASKS = [mask.to_bytes(8, "little") for mask in range(1 << _COLUMNS)]
+_TIMES, _PRICES, _SEQUENCES, _BIDS, _ASKS, _HELD, _REBASE = range(_COLUMNS)
+NO_TICKS = _MASKS[0b11]
+
+SOUND, _TIME, _FUTURE, _COARSE, _PRICE, _NOT_POSITIVE, _BID, _ASK, _HELD_POSITION = range(9)
+
+
+class Batch(NamedTuple):
+    """Views of a packed batch. A column that is absent is empty."""
+
+    times_ns: NDArray[np.int64]
+    prices: NDArray[np.float64]
+    sequences: NDArray[np.int64]
+    bids: NDArray[np.float64]
+    asks: NDArray[np.float64]
+    held_positions: NDArray[np.float64]
+    rebase: NDArray[np.int64]
+
+
+def pack(ticks: Ticks) -> bytes:
+    if ticks.rebase is not None:
+        ticks = ticks._replace(rebase=ticks.rebase.astype(np.int64))  # type: ignore[arg-type]
+    mask, columns = 0, []
+    for place, column in enumerate(ticks):
+        if column is not None:
+            mask |= 1 << place
+            columns.append(column.data)
+    return b"".join((_MASKS[mask], *columns))
+
+
+def is_well_formed(packed: bytes) -> bool:
+    """Whether `unpack` can safely read bytes that came from the store."""
+    mask = int.from_bytes(packed[:8], "little")
+    return (
+        mask < len(_MASKS)
+        and mask & 0b11 == 0b11
+        and mask >> _BIDS & 1 == mask >> _ASKS & 1
+        and len(packed) >= 8
+        and (len(packed) - 8) % (8 * mask.bit_count()) == 0
+    )
+
+
+@view_step
+def _column(words: NDArray[np.int64], place: int) -> NDArray[np.int64]:
+    before = present = 0
+    for each in range(_COLUMNS):
+        present += words[0] >> each & 1
+        if each < place:
+            before = present
+    count = (len(words) - 1) // present
+    start = 1 + before * count
+    return words[start : start + count * (words[0] >> place & 1)]
+
+
+@view_step
+def unpack(words: NDArray[np.int64]) -> Batch:
+    return Batch(
+        _column(words, _TIMES),
+        _column(words, _PRICES).view(np.float64),
+        _column(words, _SEQUENCES),
+        _column(words, _BIDS).view(np.float64),
+        _column(words, _ASKS).view(np.float64),
+        _column(words, _HELD).view(np.float64),
+        _column(words, _REBASE),
+    )
+
+
+@step
+def compare_key(feed: Record, bar_ns: int, time_ns: int, sequence: int) -> int:
+    """1 if a tick's key is greater than the last accepted key, 0 if the same, -1 if less."""
+    last = feed.decision
+    if feed.ticks == 0:
+        return 1
+    if bar_ns:
+        into_bar = last.time_ns % bar_ns
+        start = last.time_ns - into_bar
+        return int(time_ns >= start + bar_ns) - int(time_ns < start)
+    if time_ns != last.time_ns:
+        return 1 if time_ns > last.time_ns else -1
+    return int(sequence > last.sequence) - int(sequence < last.sequence)
+
+
+@step
+def _coarser_unit(time_ns: int) -> int:
+    """1, 2 or 3 if a time is plainly in seconds, milliseconds or microseconds; else 0."""
+    if 0 < time_ns < _SECONDS_UNTIL * 1000**2 and time_ns % SECOND:
+        for unit in range(3):
+            if _SECONDS_FROM <= time_ns // 1000**unit < _SECONDS_UNTIL:
+                return unit + 1
+    return 0
+
+
+@step
+def _fault(batch: Batch, row: int, relative: bool, latest_ns: int) -> int:
+    time_ns, price = batch.times_ns[row], batch.prices[row]
+    if not FIRST_TIME <= time_ns <= LAST_TIME:
+        return _TIME
+    if time_ns > latest_ns:
+        return _FUTURE
+    if _coarser_unit(time_ns):
+        return _COARSE
+    if not abs(price) < LARGEST:
+        return _PRICE
+    if relative and price < 1 / LARGEST:
+        return _NOT_POSITIVE
+    if len(batch.bids) and not abs(batch.bids[row]) < LARGEST:
+        return _BID
+    if len(batch.asks) and not abs(batch.asks[row]) < LARGEST:
+        return _ASK
+    if len(batch.held_positions) and math.isinf(batch.held_positions[row]):
+        return _HELD_POSITION
+    return SOUND
+
+
+@kernel
+def inspect(
+    rules: NDArray[np.void], states: NDArray[np.void], packed: bytes, latest_ns: int
+) -> tuple[int, int]:
+    """The first fault and its row; or SOUND, and whether any tick would be accepted."""
+    rule: Record = rules[0]
+    state: Record = states[0]
+    batch = unpack(np.frombuffer(packed, np.int64))
+    any_new = False
+    for row in range(len(batch.times_ns)):
+        fault = _fault(batch, row, rule.relative, latest_ns)
+        if fault != SOUND:
+            return fault, row
+        if not any_new:
+            sequence = batch.sequences[row] if len(batch.sequences) else 0
+            any_new = compare_key(state.feed, rule.bar_ns, batch.times_ns[row], sequence) > 0
+    return SOUND, int(any_new)
+
+
+def refusal(packed: bytes, fault: int, row: int, first_row: int) -> InvalidInput:
+    """The error for a fault that `inspect` found."""
+    batch = unpack(np.frombuffer(packed, np.int64))
+    time_ns = int(batch.times_ns[row])
+    when = f"{datetime.fromtimestamp(time_ns // SECOND, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    unit = ("", "seconds", "milliseconds", "microseconds")[_coarser_unit(time_ns)]
+    finite = f"but must be a finite number below {LARGEST:g} in size"
+    field, cause = {
+        _TIME: ("times_ns", "which is missing or outside the years 1690 to 2250"),
+        _FUTURE: ("times_ns", f"which is {when}, in the future; check its unit and time zone"),
+        _COARSE: ("times_ns", f"which is in {unit}; times are nanoseconds since the epoch"),
+        _PRICE: ("prices", finite),
+        _NOT_POSITIVE: (
+            "prices",
+            "but moves in bps need prices above 0; use the unit 'price' (threshold_price)",
+        ),
+        _BID: ("bids", finite),
+        _ASK: ("asks", finite),
+        _HELD_POSITION: ("held_positions", "but must be finite, or NaN if it is not known"),
+    }[fault]
+    value = getattr(batch, field)[row]
+    return InvalidInput(f"{field} at row {first_row + row} is {value}, {cause}.")

@@ -1,0 +1,304 @@
+"""The one loop that turns ticks into decisions: live, in recovery, in backtests and in tuning."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from predictor_service.core import controls, lz78, mixture, warm_up
+from predictor_service.core.batches import Batch, compare_key, unpack
+from predictor_service.core.clock import Offsets, closed_until, pass_time
+from predictor_service.core.forecasting import Tree, choose, commit, forecast, one_way_cost
+from predictor_service.core.records import EARLIEST
+from predictor_service.core.symbols import (
+    DOWN,
+    FLAT,
+    NO_SYMBOL,
+    UP,
+    Reason,
+    classify,
+    levels,
+    move_between,
+)
+from ticktree.decisions import Control
+from ticktree.jit import Record, kernel, step
+
+Records = NDArray[np.void]
+
+# The weight of the latest quote in the recent spread.
+SPREAD_WEIGHT = 0.25
+
+# What a tick is to the model. These are also what `_judge` returns.
+_MOVE, _FRESH_START, _REBASE, _BAD_PRINT = range(4)
+
+
+@step
+def side_of(position: float) -> int:
+    return int(position > 0.0) - int(position < 0.0)
+
+
+@step
+def _judge(rule: Record, state: Record, time_ns: int, price: float, rebase: bool) -> int:
+    """What a tick is. If it shows that the last "bad print" was a true jump, adopt that level."""
+    feed = state.feed
+    if feed.ticks == 0 or (rule.gap_ns and time_ns > feed.decision.time_ns + rule.gap_ns):
+        return _FRESH_START
+    if rebase:
+        return _REBASE
+    if controls.is_believable(rule, state, feed.reference, price):
+        return _MOVE
+    if feed.suspect:
+        if controls.is_believable(rule, state, feed.decision.price, price):
+            feed.reference = feed.decision.price
+            return _MOVE
+        # Wild moves in a row are a wilder market: widen the band, so that it cannot stay shut.
+        controls.note_move(state, rule.bad_print_factor * state.usual_move)
+    return _BAD_PRINT
+
+
+@step
+def _symbol(rule: Record, state: Record, reference: float, price: float) -> int:
+    down_below, up_above = levels(reference, state.threshold_down, state.threshold, rule.relative)
+    return classify(price, down_below, up_above)
+
+
+@step
+def _learn(
+    rule: Record, state: Record, tree: Tree, symbol: int, move: float, time_ns: int, held: int
+) -> int:
+    """Forecast, choose and commit. Returns the style's side."""
+    decision, cost = state.feed.decision, one_way_cost(rule, state.feed)
+    odds = forecast(rule, state, tree, symbol)
+    side, decision.expected_move, decision.reason = choose(rule, state, symbol, odds, held, cost)
+    commit(rule, state, tree, symbol, move, time_ns, odds, cost)
+    return side
+
+
+@step
+def _end_warm_up(rule: Record, state: Record, tree: Tree, kept: Records) -> int:
+    """Fix the thresholds and learn the kept moves. Returns the style's side after the last."""
+    moves = kept[: state.warm_up_moves]
+    state.threshold = state.threshold_down = warm_up.lower_tertile(moves, rule.relative)
+    side = 0
+    for index in range(len(moves)):
+        each: Record = moves[index]
+        if each.fresh:
+            _learn(rule, state, tree, np.int64(NO_SYMBOL), 0.0, each.time_ns, np.int64(0))
+        symbol = _symbol(rule, state, each.reference, each.price)
+        move = move_between(each.reference, each.price, rule.relative)
+        side = _learn(rule, state, tree, symbol, move, each.time_ns, np.int64(0))
+    state.warming_up, state.warm_up_moves = False, 0
+    return side
+
+
+@step
+def _settle(rule: Record, state: Record, decision: Record, side: int, closed: bool) -> None:
+    """Turn a side into the target position, unless something keeps the instrument flat."""
+    if rule.halted or closed:
+        side, decision.reason = 0, Reason.CONTROL.value
+        decision.control = Control.HALT.value if rule.halted else Control.TRADING_HOURS.value
+    elif state.warming_up:
+        side, decision.reason = 0, Reason.WARMING_UP.value
+    decision.position = side * rule.size
+    decision.warming_up = state.warming_up
+    decision.revision = rule.revision
+
+
+@step
+def _accept(
+    rule: Record, state: Record, tree: Tree, kept: Records, offsets: Offsets, batch: Batch, row: int
+) -> int:
+    """Decide after one accepted tick. Returns its symbol, or NO_SYMBOL if it gave no move."""
+    feed, decision = state.feed, state.feed.decision
+    time_ns, price = batch.times_ns[row], batch.prices[row]
+
+    held = 0 if pass_time(rule, offsets, feed, time_ns) else side_of(decision.position)
+    decision.control = Control.NONE.value
+    told = batch.held_positions[row] if len(batch.held_positions) else math.nan
+    if not math.isnan(told) and side_of(told) != held:
+        held, decision.control = side_of(told), Control.HELD_POSITION.value
+
+    kind = _judge(rule, state, time_ns, price, len(batch.rebase) > 0 and batch.rebase[row] != 0)
+    side, symbol, move = held, np.int64(NO_SYMBOL), 0.0
+    if kind == _MOVE:
+        move = move_between(feed.reference, price, rule.relative)
+        controls.note_move(state, move)
+    if kind in (_REBASE, _BAD_PRINT):
+        decision.reason = Reason.CONTROL.value
+        decision.control = Control.REBASE.value if kind == _REBASE else Control.BAD_PRINT.value
+    elif not state.warming_up:
+        if kind == _MOVE:
+            symbol = _symbol(rule, state, feed.reference, price)
+            if state.afresh:
+                _learn(rule, state, tree, np.int64(NO_SYMBOL), 0.0, decision.time_ns, held)
+        state.afresh = False
+        side = _learn(rule, state, tree, symbol, move, time_ns, held)
+    elif kind == _FRESH_START:
+        state.afresh = True
+        if state.warm_up_moves == 0:
+            state.warm_up_start = time_ns
+    else:
+        warm_up.keep(state, kept, time_ns, feed.reference, price)
+        if time_ns >= warm_up.ends_from(state, state.warm_up_moves):
+            side = _end_warm_up(rule, state, tree, kept)
+
+    feed.suspect = decision.flagged = kind == _BAD_PRINT
+    if feed.suspect:
+        feed.flagged += 1
+    else:
+        feed.reference = price
+        if len(batch.bids):
+            spread = max(batch.asks[row] - batch.bids[row], 0.0)
+            feed.spread += (spread - feed.spread) * (SPREAD_WEIGHT if feed.spread else 1.0)
+    feed.ticks += 1
+    state.held = held
+    decision.time_ns, decision.price = time_ns, price
+    decision.sequence = batch.sequences[row] if len(batch.sequences) else 0
+    _settle(rule, state, decision, side, feed.closed)
+    return symbol
+
+
+@step
+def _position_after(rule: Record, state: Record, tree: Tree, symbol: int) -> float:
+    feed = state.feed
+    if rule.halted or feed.closed or state.warming_up:
+        return 0.0
+    odds, held = forecast(rule, state, tree, symbol), side_of(feed.decision.position)
+    side, _, _ = choose(rule, state, symbol, odds, held, one_way_cost(rule, feed))
+    return float(side * rule.size)
+
+
+@step
+def _foresee(rule: Record, state: Record, tree: Tree, trigger: Record) -> bool:
+    """Fill in the next decision for each symbol. Returns whether the symbol alone settles it."""
+    feed, last_ns = state.feed, state.feed.decision.time_ns
+    if feed.ticks == 0 or feed.suspect or (state.afresh and not state.warming_up):
+        return False
+    trigger.valid_from_ns = last_ns + (rule.bar_ns - last_ns % rule.bar_ns if rule.bar_ns else 0)
+    until = feed.hours_until - 1
+    if rule.gap_ns:
+        until = min(until, last_ns + rule.gap_ns)
+    if state.warming_up:
+        until = min(until, warm_up.ends_from(state, state.warm_up_moves + 1) - 1)
+    trigger.valid_until_ns = until
+    trigger.down_below, trigger.up_above = levels(
+        feed.reference, state.threshold_down, state.threshold, rule.relative
+    )
+    trigger.bad_below, trigger.bad_above = controls.band(rule, state, feed.reference)
+    trigger.position_down = _position_after(rule, state, tree, np.int64(DOWN))
+    trigger.position_flat = _position_after(rule, state, tree, np.int64(FLAT))
+    trigger.position_up = _position_after(rule, state, tree, np.int64(UP))
+    return bool(trigger.valid_from_ns <= until)
+
+
+@step
+def room_needed(moves_kept: int, nodes: int, max_nodes: int, ticks: int) -> tuple[int, int]:
+    """The most warm-up moves and lz78 nodes that there can be after some more ticks."""
+    return min(moves_kept + ticks, warm_up.MOST_MOVES), min(nodes + moves_kept + ticks, max_nodes)
+
+
+@kernel
+def advance(
+    rules: Records,
+    states: Records,
+    mixtures: Records,
+    nodes: lz78.Nodes,
+    kept: Records,
+    offsets: Offsets,
+    packed: bytes,
+    outcomes: Records,
+    rows: Records,
+    want_trigger: bool,
+) -> int:
+    """Apply a packed batch, add to the outcome, and fill `rows` as far as they go.
+
+    Returns how often the position changed. If `nodes` or `kept` might prove too short, it does
+    nothing and returns minus the number of ticks.
+    """
+    rule: Record = rules[0]
+    state: Record = states[0]
+    outcome: Record = outcomes[0]
+    feed, tree = state.feed, Tree(mixtures, nodes)
+    batch = unpack(np.frombuffer(packed, np.int64))
+    count = len(batch.times_ns)
+    most_kept, most_nodes = room_needed(
+        state.warm_up_moves, state.trie.nodes, rule.max_nodes, count
+    )
+    if count and ((state.warming_up and len(kept) < most_kept) or len(nodes) < most_nodes):
+        return -count
+
+    first_row = outcome.accepted + outcome.skipped_repeated + outcome.skipped_older
+    changes = 0
+    for row in range(count):
+        sequence = batch.sequences[row] if len(batch.sequences) else 0
+        order = compare_key(feed, rule.bar_ns, batch.times_ns[row], sequence)
+        if order <= 0:
+            outcome.skipped_repeated += order == 0
+            outcome.skipped_older += order < 0
+            continue
+        previous_position = feed.decision.position
+        symbol = _accept(rule, state, tree, kept, offsets, batch, row)
+        changes += feed.decision.position != previous_position
+        if outcome.accepted < len(rows):
+            out: Record = rows[outcome.accepted]
+            out.decision, out.row = feed.decision, first_row + row
+            out.previous_position, out.symbol, out.held = previous_position, symbol, state.held
+        outcome.accepted += 1
+        outcome.flagged += feed.suspect
+
+    outcome.ticks, outcome.decision = feed.ticks, feed.decision
+    outcome.has_trigger = want_trigger and _foresee(rule, state, tree, outcome.trigger)
+    if len(mixtures):
+        mixture.clear_scratch(mixtures[0])
+    return changes
+
+
+@step
+def _choose_again(rule: Record, state: Record, decision: Record, held: int) -> int:
+    odds = (decision.p_down, decision.p_flat, decision.p_up, decision.support)
+    cost = one_way_cost(rule, state.feed)
+    side, decision.expected_move, decision.reason = choose(
+        rule, state, state.symbol, odds, held, cost
+    )
+    if state.feed.ticks == 0:
+        side, decision.reason = 0, Reason.NO_TICKS.value
+    return side
+
+
+@kernel
+def reconsider(rules: Records, states: Records, offsets: Offsets, restyle: bool) -> None:
+    """Bring the current decision into line with changed rules, without waiting for a tick."""
+    rule: Record = rules[0]
+    state: Record = states[0]
+    feed, decision = state.feed, state.feed.decision
+    feed.closed, feed.hours_until = False, EARLIEST
+    if feed.ticks:
+        feed.closed, feed.hours_until = closed_until(rule, offsets, decision.time_ns)
+    side = side_of(decision.position)
+    if restyle or decision.control in (Control.HALT.value, Control.TRADING_HOURS.value):
+        state.held, decision.control = side, Control.NONE.value
+        side = _choose_again(rule, state, decision, side)
+    _settle(rule, state, decision, side, feed.closed)
+
+
+@kernel
+def answer(
+    rules: Records, states: Records, offsets: Offsets, time_ns: int, told: float, answers: Records
+) -> None:
+    """The decision at a time for someone who holds `told` units, or NaN. Changes no state."""
+    rule: Record = rules[0]
+    state: Record = states[0]
+    reply: Record = answers[0]
+    feed = state.feed
+    reply.decision = feed.decision
+    decision, side = reply.decision, side_of(feed.decision.position)
+    if not math.isnan(told) and side_of(told) != side and side_of(told) != state.held:
+        side = _choose_again(rule, state, decision, side_of(told))
+        decision.control = Control.HELD_POSITION.value
+    # After a close with no tick since, the last forecast is no ground for a position.
+    closed, until = feed.closed, feed.hours_until
+    while feed.ticks and not closed and until <= time_ns:
+        closed, until = closed_until(rule, offsets, until)
+    _settle(rule, state, decision, side, closed)
+    reply.age_ns = time_ns - decision.time_ns if feed.ticks else 0
+    reply.stale = feed.ticks == 0 or 0 < rule.gap_ns < reply.age_ns

@@ -1,0 +1,76 @@
+"""Checks on loaded state. Kernels check no bounds, so nothing reaches them without these."""
+
+from typing import Any
+
+import numpy as np
+
+from predictor_service.core import lz78, warm_up
+from predictor_service.core.batches import FIRST_TIME, LAST_TIME
+from predictor_service.core.clock import check_offsets
+from predictor_service.core.cost_aware import check_edge
+from predictor_service.core.instrument import Instrument
+from predictor_service.core.mixture import check_mixture
+from predictor_service.core.symbols import NO_SYMBOL, UP
+from ticktree.decisions import Control, Reason
+from ticktree.errors import DataLoss
+from ticktree.jit import Record
+from ticktree.settings import LARGEST
+
+_MOST_COUNTED = 2**62
+
+
+def _plausible(values: Any) -> bool:
+    """Whether every float is far from overflow, and every flag is 0 or 1."""
+    if values.dtype.names:
+        return all(_plausible(values[name]) for name in values.dtype.names)
+    if values.dtype.kind == "f":
+        return bool((np.abs(values) < np.sqrt(np.finfo(values.dtype).max)).all())
+    return values.dtype.kind != "b" or bool((values.view(np.uint8) <= 1).all())
+
+
+def _are_prices(prices: Any, relative: bool) -> bool:
+    prices = np.asarray(prices)
+    return bool(((prices >= (1 / LARGEST if relative else -LARGEST)) & (prices < LARGEST)).all())
+
+
+def check_feed(feeds: Any, relative: bool) -> None:
+    feed: Record = feeds[0]
+    decision = feed["decision"]
+    if not (
+        _plausible(feeds)
+        and 0 <= feed["flagged"] <= feed["ticks"] < _MOST_COUNTED
+        and FIRST_TIME <= decision["time_ns"] <= LAST_TIME
+        and (not feed["ticks"] or _are_prices([feed["reference"], decision["price"]], relative))
+        and all(0 <= decision[name] <= 1 for name in ("p_down", "p_flat", "p_up"))
+        and feed["spread"] >= 0
+        and decision["reason"] in list(Reason)
+        and decision["control"] in list(Control)
+    ):
+        raise DataLoss("The stored last decision is damaged.")
+
+
+def check_instrument(instrument: Instrument) -> None:
+    settings, kept = instrument.settings, instrument.kept_moves
+    relative = settings.unit == "bps"
+    if len(instrument.state) != 1 or len(instrument.mixtures) != (settings.model == "mixture"):
+        raise DataLoss("The stored state does not belong to its model.")
+    state: Record = instrument.state[0]
+    check_feed(instrument.state["feed"], relative)
+    if not (
+        _plausible(instrument.state)
+        and _plausible(kept)
+        and 1 <= instrument.revision < _MOST_COUNTED
+        and NO_SYMBOL <= state["symbol"] <= UP
+        and -1 <= state["held"] <= 1
+        and min(state["threshold"], state["threshold_down"], state["usual_move"]) >= 0
+        and 0 <= state["nonzero_moves"] <= state["moves"] < _MOST_COUNTED
+        and FIRST_TIME <= state["warm_up_start"] <= LAST_TIME
+        and state["warm_up_moves"] == len(kept) < (warm_up.MOST_MOVES if state["warming_up"] else 1)
+        and _are_prices([kept["reference"], kept["price"]], relative)
+    ):
+        raise DataLoss("The stored state is damaged.")
+    lz78.check_trie(state["trie"], instrument.nodes, instrument.rules["max_nodes"][0])
+    check_edge(state["edge"])
+    check_offsets(instrument.offsets)
+    if len(instrument.mixtures):
+        check_mixture(instrument.mixtures)

@@ -1,0 +1,209 @@
+"""Keeps copies level with the store's log, which is the one order that all replicas share."""
+
+import logging
+from collections.abc import Sequence
+from operator import attrgetter
+from time import monotonic
+
+from predictor_service import entries, snapshots
+from predictor_service.cache import Cache, Copy
+from predictor_service.core.instrument import Instrument
+from predictor_service.counters import Counters
+from predictor_service.store import heads
+from predictor_service.store.contract import ENTRY_OVERHEAD, Lag, Reply, Request, Store
+from predictor_service.tasks import Task
+from ticktree.errors import DataLoss, NotFound, TicktreeError, Unavailable, Unsupported
+from ticktree.names import check_name
+from ticktree.runtime.logs import log
+
+# A snapshot is due once the log outweighs both this and the last snapshot.
+LEAST_LOG_BYTES = 64 * 1024
+# The end of the log that outlives a snapshot, so that a replica just behind need not reload.
+KEPT_LOG_BYTES = 32 * 1024
+
+_by_name = attrgetter("name")
+
+
+class Journal:
+    def __init__(self, store: Store, cache: Cache, counters: Counters) -> None:
+        self._store, self._cache, self._counters = store, cache, counters
+        self.snapshots_due: dict[Copy, None] = {}
+
+    def run(self, tasks: Sequence[Task], deadline: float) -> None:
+        """Run tasks on different instruments together. Each ends done, or with its `error` set."""
+        now, held = monotonic(), []
+        try:
+            # Locks are taken in order of name, so that two callers cannot block each other.
+            for task in sorted(tasks, key=_by_name) if len(tasks) > 1 else tasks:
+                copy = task.copy = self._cache[task.name]
+                copy.used = now
+                if copy.lock.acquire(False) or copy.lock.acquire(
+                    True, max(deadline - monotonic(), 0)
+                ):
+                    held.append(task)
+                else:
+                    task.error = Unavailable(f"{task.name!r} is too busy to answer in time.")
+            pending = self._round(held, deadline)
+            while pending and monotonic() < deadline:
+                pending = self._round(pending, deadline)
+            for task in pending:
+                task.error = Unavailable(f"The store did not catch {task.name!r} up in time.")
+        except BaseException:
+            for task in held:
+                task.copy.instrument = None  # It may have been left half changed.
+            raise
+        finally:
+            for task in held:
+                if task.copy.instrument is None:
+                    self._cache.pop(task.name, None)
+                task.copy.lock.release()
+
+    def _round(self, tasks: list[Task], deadline: float) -> list[Task]:
+        """One round trip. Returns the tasks that need another."""
+        sent, requests = [], []
+        for task in tasks:
+            try:
+                if request := self._request(task, deadline):
+                    sent.append(task)
+                    requests.append(request)
+            except TicktreeError as error:
+                task.error = error
+        if not sent:
+            return []
+        start = monotonic()
+        try:
+            replies = self._store.exchange(requests, deadline)
+        except TicktreeError as error:
+            replies = [error] * len(sent)
+        self._counters.store_seconds.observe(monotonic() - start)
+        pending = []
+        for task, request, reply in zip(sent, requests, replies, strict=True):
+            try:
+                if not self._take(task, request, reply):
+                    pending.append(task)
+            except Unavailable as error:
+                self._counters.store_errors += 1
+                task.error = error
+            except TicktreeError as error:
+                task.copy.instrument, task.error = None, _about(task.name, error)
+        return pending
+
+    def _request(self, task: Task, deadline: float) -> Request | None:
+        """What to ask the store next, or None if that finished the task."""
+        copy = task.copy
+        instrument = copy.instrument or self._load(task, deadline)
+        try:
+            entry = task.next_entry(instrument)
+        except TicktreeError:
+            if task.fresh:
+                raise
+            entry = b""
+        if entry:
+            epoch = copy.head[heads.EPOCH]
+            if task.revises:
+                epoch = heads.epoch(copy.generation, instrument.revision + 1)
+            return Request(task.name, copy.head, entry, epoch, heads.new_token())
+        if not task.fresh:
+            return Request(task.name, copy.head)
+        task.finish(instrument)
+        return None
+
+    def _load(self, task: Task, deadline: float) -> Instrument:
+        copy = task.copy
+        try:
+            loaded = self._store.load(check_name(task.name, "instrument"), deadline)
+            if loaded is None:
+                raise _not_found(task.name)
+            head, snapshot = loaded
+            heads.check(head)
+            instrument = snapshots.decode(snapshot)
+        except TicktreeError as error:
+            raise _about(task.name, error) from None
+        self._counters.reloads += 1
+        copy.instrument, copy.head, copy.generation = instrument, head, heads.generation_of(head)
+        copy.snapshot_bytes, copy.log_bytes, copy.log_entries = len(snapshot), 0, 0
+        task.fresh, task.reloaded_in_vain, task.loaded_at = False, task.loaded_at == head, head
+        return instrument
+
+    def _take(self, task: Task, request: Request, reply: Reply) -> bool:
+        """Apply what the store said. Returns whether the task is done."""
+        if type(reply) is bytes:
+            task.fresh = True
+            return bool(request.entry) and self._apply(task, reply, request.entry, own=True)
+        if not isinstance(reply, Lag):
+            raise reply if isinstance(reply, TicktreeError) else _not_found(task.name)
+        heads.check(reply.head)
+        if reply.first != request.known:
+            self._lose_track(task, reply)
+            return False
+        if not reply.entries:
+            raise DataLoss("The end of the log is missing.")
+        task.fresh = reply.entries[-1][0] == reply.head
+        done = False
+        for head, entry in reply.entries:
+            heads.check(head)
+            if int(head[heads.INDEX]) != int(task.copy.head[heads.INDEX]) + 1:
+                raise DataLoss("An entry of the log is missing.")
+            done |= self._apply(task, head, entry, own=head[heads.TOKEN] == request.token)
+        return done
+
+    def _apply(self, task: Task, head: bytes, entry: bytes, own: bool) -> bool:
+        copy = task.copy
+        instrument = copy.instrument
+        assert instrument is not None
+        copy.head = head
+        copy.log_entries += 1
+        copy.log_bytes += len(entry) + ENTRY_OVERHEAD
+        if (own or task.loaded_at) and copy.log_bytes > max(copy.snapshot_bytes, LEAST_LOG_BYTES):
+            self.snapshots_due[copy] = None
+        if own:
+            return task.landed(instrument, entry)
+        entries.apply(instrument, entry)
+        return False
+
+    def _lose_track(self, task: Task, lag: Lag) -> None:
+        """The copy's head is not in the log: it was trimmed, replaced, or lost."""
+        copy, known = task.copy, task.copy.head
+        copy.instrument = None
+        if task.reloaded_in_vain and task.loaded_at == known:
+            raise DataLoss("The log does not follow on from the snapshot.")
+        trimmed = lag.first[heads.INDEX] > known[heads.INDEX]
+        if lag.head[heads.LINEAGE] == known[heads.LINEAGE] and not trimmed:
+            self._counters.rewinds += 1
+            log(
+                "log_went_backwards",
+                logging.ERROR,
+                instrument=task.name,
+                entries_known=int(known[heads.INDEX]),
+                entries_stored=int(lag.head[heads.INDEX]),
+            )
+
+    def write_snapshot(self, copy: Copy, deadline: float) -> None:
+        """Only the copying of the arrays holds up the instrument's ticks."""
+        with copy.lock:
+            if copy.instrument is None or not copy.log_entries:
+                return
+            head, log_bytes, log_entries = copy.head, copy.log_bytes, copy.log_entries
+            frozen = snapshots.freeze(copy.instrument)
+        snapshot = snapshots.seal(frozen)
+        ticket = self._store.stage(copy.name, snapshot, deadline)
+        keep = log_entries * KEPT_LOG_BYTES // log_bytes
+        if self._store.checkpoint(copy.name, ticket, head, keep, deadline):
+            self._counters.snapshots += 1
+        with copy.lock:
+            copy.snapshot_bytes = len(snapshot)
+            copy.log_bytes = max(copy.log_bytes - log_bytes, 0)
+            copy.log_entries = max(copy.log_entries - log_entries, 0)
+            if copy.log_bytes <= max(len(snapshot), LEAST_LOG_BYTES):
+                self.snapshots_due.pop(copy, None)
+
+
+def _not_found(name: str) -> NotFound:
+    return NotFound(f"There is no instrument called {name!r}.")
+
+
+def _about(name: str, error: TicktreeError) -> TicktreeError:
+    if isinstance(error, DataLoss | Unsupported):
+        cause = str(error)
+        return type(error)(f"Cannot read {name!r}: {cause[0].lower()}{cause[1:]}")
+    return error

@@ -1,0 +1,49 @@
+"""Assembles and runs the predictor."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from prometheus_client import CollectorRegistry
+
+from predictor_service.core.instrument import compile_kernels
+from predictor_service.metrics import InstrumentMetrics
+from predictor_service.options import PredictorOptions
+from predictor_service.predictor import Predictor
+from predictor_service.servicer import SERVICE, PredictorServicer
+from predictor_service.store import open_store
+from predictor_service.streams import POLL_SECONDS, Streams
+from predictor_service.upkeep import Upkeep
+from ticktree.runtime import logs
+from ticktree.runtime.server import Server
+from ticktree.runtime.settings import ServerSettings
+
+
+@contextmanager
+def assembled(settings: ServerSettings, options: PredictorOptions) -> Iterator[Server]:
+    """A server that has compiled its kernels and is ready to start."""
+    registry = CollectorRegistry()
+    with closing(open_store(options)) as store:
+        predictor = Predictor(store, options, registry)
+        registry.register(InstrumentMetrics(predictor))
+        upkeep, streams = Upkeep(predictor), Streams(predictor, settings.max_streams)
+        try:
+            upkeep.start()
+            upkeep.repeat(streams.poll, POLL_SECONDS)
+            compile_kernels()
+            yield Server(
+                settings,
+                SERVICE,
+                PredictorServicer(predictor, streams).methods(),
+                registry=registry,
+                ready=lambda: predictor.counters.store_up,
+            )
+        finally:
+            upkeep.stop()
+            streams.close()
+            logs.flush()
+
+
+def serve(settings: ServerSettings, options: PredictorOptions) -> None:
+    """Serve until SIGTERM or SIGINT."""
+    with assembled(settings, options) as server:
+        server.run()

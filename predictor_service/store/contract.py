@@ -1,0 +1,87 @@
+"""What the predictor needs of a store. Deadlines are `time.monotonic()` values.
+
+A method that cannot confirm its effect by the deadline raises `Unavailable`.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from ticktree.errors import TicktreeError
+
+# A reply stops after the entry that takes it past this, so that the store is never held for long.
+PAGE_BYTES = 128 * 1024
+# What an entry costs the store beyond its own bytes.
+ENTRY_OVERHEAD = 100
+
+
+class Request(NamedTuple):
+    """Asks for the entries after `known`, and appends `entry` if there is one.
+
+    The entry is appended only if `known` is in the log, the epoch has not changed since, the
+    entries between fit one page, and none of them has this token already.
+    """
+
+    name: str
+    known: bytes
+    entry: bytes = b""
+    epoch: bytes = b""
+    token: bytes = b""
+
+
+class Lag(NamedTuple):
+    """The log has moved on from the known head."""
+
+    head: bytes
+    # The first head in the log at or after the known index; empty if there is none.
+    first: bytes
+    # If `first` is the known head: a page of the (head, entry) pairs after it.
+    entries: list[tuple[bytes, bytes]]
+
+
+# Bytes are the log's head, when nothing but the request's own entry came after the known one.
+# None means that there is no such instrument.
+Reply = bytes | Lag | TicktreeError | None
+
+
+class Store(Protocol):
+    def exchange(self, requests: Sequence[Request], deadline: float) -> list[Reply]:
+        """Serve each request in one atomic step, and all of them in one round trip."""
+
+    def heads(self, names: Sequence[str], deadline: float) -> list[Reply]:
+        """The latest heads, as a hint: unlike `exchange`, this confirms nothing."""
+
+    def names(self, deadline: float) -> list[str]:
+        """Every instrument, in order."""
+
+    def load(self, name: str, deadline: float) -> tuple[bytes, bytes] | None:
+        """The head that the latest snapshot was taken at, and the snapshot."""
+
+    def stage(self, name: str, snapshot: bytes, deadline: float) -> bytes:
+        """Upload a snapshot, and return a ticket for `begin` or `checkpoint`."""
+
+    def begin(
+        self,
+        name: str,
+        ticket: bytes,
+        entries: Sequence[tuple[bytes, bytes]],
+        replaces: bytes,
+        deadline: float,
+    ) -> bool:
+        """Start a new log, whose first entry the snapshot was taken at.
+
+        Does nothing unless the current head is `replaces`, which is empty for a new name.
+        """
+
+    def checkpoint(self, name: str, ticket: bytes, head: bytes, keep: int, deadline: float) -> bool:
+        """Install a newer snapshot and drop all but `keep` entries before its head.
+
+        Does nothing unless that head is still in the log.
+        """
+
+    def delete(self, name: str, lineage: bytes, deadline: float) -> bool:
+        """Delete an instrument if its head starts with `lineage`."""
+
+    def inspect(self, deadline: float) -> bool:
+        """Check that the store may be used, and say whether it keeps its data across a restart."""
+
+    def close(self) -> None: ...

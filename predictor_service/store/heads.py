@@ -1,0 +1,47 @@
+"""A head names one entry of one log. It is ASCII, with fields of fixed width:
+
+    format version (2), generation (16), revision (16), index (16), token (16)
+
+The first three are its *epoch*: an entry is appended only in the epoch that it was checked in.
+The token is random, so a head names the same history even where a failover reuses an index.
+"""
+
+import random
+import re
+
+from predictor_service.snapshots import FORMAT_VERSION, check_version
+from ticktree.errors import DataLoss
+
+# Slices of a head. The Lua scripts use the same places.
+LINEAGE, EPOCH, INDEX, TOKEN = slice(18), slice(34), slice(34, 50), slice(50, 66)
+
+_HEAD = re.compile(rb"\d\d[0-7][0-9a-f]{31}\d{16}[0-9a-f]{16}")
+_random_bits = random.Random().getrandbits
+
+
+def new_token() -> bytes:
+    return b"%016x" % _random_bits(64)
+
+
+def new_generation() -> int:
+    # Small enough for a JavaScript number.
+    return _random_bits(52) + 1
+
+
+def epoch(generation: int, revision: int) -> bytes:
+    return b"%02d%016x%016x" % (FORMAT_VERSION, generation, revision)
+
+
+def head(epoch: bytes, index: int, token: bytes) -> bytes:
+    return b"%s%016d%s" % (epoch, index, token)
+
+
+def generation_of(head: bytes) -> int:
+    return int(head[2:18], 16)
+
+
+def check(head: bytes) -> None:
+    if head[:2].isdigit():
+        check_version(int(head[:2]), "The instrument")
+    if not _HEAD.fullmatch(head):
+        raise DataLoss("The head of the instrument's log is damaged.")

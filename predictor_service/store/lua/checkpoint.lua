@@ -1,0 +1,12 @@
+-- Installs a newer snapshot and trims the log. ARGV: its head, the entries to keep before it.
+local head = ARGV[1]
+local logged = redis.call('XRANGE', KEYS[2], id(head, 0), id(head, 0))[1]
+local last = redis.call('HGET', KEYS[3], 'head') or ''
+local newer = string.sub(last, 35, 50) < string.sub(head, 35, 50)
+if not (logged and logged[2][2] == head and newer and is_whole()) then
+  redis.call('UNLINK', KEYS[4])
+  return 0
+end
+install(head)
+redis.call('XTRIM', KEYS[2], 'MINID', id(head, tonumber(ARGV[2])))
+return 1

@@ -1,0 +1,240 @@
+"""The store on Redis. An instrument has three keys under one hash tag: head, log and snapshot."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
+
+from redis.crc import key_slot
+from redis.exceptions import AskError, ClusterDownError, NoScriptError, ReadOnlyError, TryAgainError
+
+from predictor_service.store import heads, redis_scripts
+from predictor_service.store.contract import Lag, Reply, Request
+from predictor_service.store.redis_node import Command, Primary
+from predictor_service.store.redis_topology import Topology
+from ticktree.errors import DataLoss, TicktreeError, Unavailable
+
+# Redis runs one command at a time, so a larger one would hold up every other caller.
+CHUNK_BYTES = 64 * 1024
+_CHUNKS_A_TRIP = 4
+_MOST_CHUNKS = 4096
+_PAUSE_SECONDS = 0.05
+# These pass once a slot has moved or a failover has ended. AskError covers MOVED too.
+_PASSING = (AskError, ClusterDownError, NoScriptError, ReadOnlyError, TryAgainError)
+# No log has this head, so asking for what follows it reads and confirms the current one.
+_NO_HEAD = heads.head(heads.epoch(0, 0), 0, heads.new_token())
+
+
+class Keys(NamedTuple):
+    slot: int
+    head: bytes
+    log: bytes
+    snapshot: bytes
+
+    def staged(self, ticket: bytes) -> bytes:
+        return self.snapshot + b":" + ticket
+
+
+@lru_cache(maxsize=16_384)
+def keys_of(name: str) -> Keys:
+    # Percent-encoding keeps a name's braces out of the hash tag, and its stars out of patterns.
+    start = b"ticktree:{%s}:" % quote(name, safe="").encode()
+    return Keys(key_slot(start), start + b"head", start + b"log", start + b"snapshot")
+
+
+class RedisStore:
+    def __init__(self, topology: Topology) -> None:
+        self._topology = topology
+
+    def _run(
+        self, slots: Sequence[int], commands: Sequence[Command], deadline: float, confirm: bool
+    ) -> list[Any]:
+        """Each command's reply or error. They are safe to repeat, and are until the deadline."""
+        replies = self._try(slots, commands, deadline, confirm)
+        while failed := [index for index, reply in enumerate(replies) if type(reply) is _Passing]:
+            if time.monotonic() + 2 * _PAUSE_SECONDS > deadline:
+                return [
+                    Unavailable(*each.args) if type(each) is _Passing else each for each in replies
+                ]
+            with suppress(Unavailable):
+                self._topology.refresh(deadline)
+            again = self._try(
+                [slots[index] for index in failed],
+                [commands[index] for index in failed],
+                deadline,
+                confirm,
+            )
+            for index, reply in zip(failed, again, strict=True):
+                replies[index] = reply
+            if any(type(reply) is _Passing for reply in again):
+                time.sleep(_PAUSE_SECONDS)
+        return replies
+
+    def _try(
+        self, slots: Sequence[int], commands: Sequence[Command], deadline: float, confirm: bool
+    ) -> list[Any]:
+        if primary := self._topology.only_primary:
+            return _call(primary, commands, deadline, confirm)
+        places = defaultdict(list)
+        try:
+            for index, slot in enumerate(slots):
+                places[self._topology.primary(slot)].append(index)
+        except Unavailable as error:
+            return [_Passing(*error.args)] * len(commands)
+        replies: list[Any] = [None] * len(commands)
+        for primary, indexes in places.items():
+            answers = _call(primary, [commands[index] for index in indexes], deadline, confirm)
+            for index, reply in zip(indexes, answers, strict=True):
+                replies[index] = reply
+        return replies
+
+    def _all(
+        self, keys: Keys, commands: Sequence[Command], deadline: float, confirm: bool = False
+    ) -> list[Any]:
+        """Commands on one instrument, which must all succeed."""
+        replies = self._run([keys.slot] * len(commands), commands, deadline, confirm)
+        for reply in replies:
+            if isinstance(reply, TicktreeError):
+                raise reply
+        return replies
+
+    def exchange(self, requests: Sequence[Request], deadline: float) -> list[Reply]:
+        waits = b"1" if self._topology.has_replicas else b"0"
+        slots, commands = [], []
+        for name, known, entry, epoch, token in requests:
+            slot, head, log, _ = keys_of(name)
+            ticks = entry and known.startswith(epoch)
+            script = redis_scripts.APPEND_TICKS if ticks else redis_scripts.EXCHANGE
+            slots.append(slot)
+            commands.append((b"EVALSHA", script, 2, head, log, known, entry, epoch, token, waits))
+        return [
+            Lag(reply[0], reply[1], list(zip(reply[2::2], reply[3::2], strict=True)))
+            if type(reply) is list
+            else reply
+            for reply in self._run(slots, commands, deadline, confirm=True)
+        ]
+
+    def heads(self, names: Sequence[str], deadline: float) -> list[Reply]:
+        keys = [keys_of(name) for name in names]
+        commands = [(b"GET", each.head) for each in keys]
+        return self._run([each.slot for each in keys], commands, deadline, confirm=False)
+
+    def names(self, deadline: float) -> list[str]:
+        found: set[bytes] = set()
+        self._topology.refresh(deadline)
+        for primary in self._topology.primaries:
+            cursor = b""
+            while cursor != b"0":
+                scan = (b"SCAN", cursor or b"0", b"MATCH", b"ticktree:{*}:head", b"COUNT", 500)
+                cursor, keys = primary.ask(scan, deadline)
+                found.update(keys)
+        tags = (key.removeprefix(b"ticktree:{").removesuffix(b"}:head") for key in found)
+        return sorted(unquote(tag) for tag in tags)
+
+    def load(self, name: str, deadline: float) -> tuple[bytes, bytes] | None:
+        keys = keys_of(name)
+        pointer = (b"HMGET", keys.snapshot, b"head", b"ticket", b"chunks")
+        last_ticket = None
+        while True:
+            ((head, ticket, count),) = self._all(keys, [pointer], deadline)
+            (current,) = self.exchange([Request(name, _NO_HEAD)], deadline)
+            if isinstance(current, TicktreeError):
+                raise current
+            if not isinstance(current, Lag):
+                return None
+            heads.check(current.head)
+            if head and ticket and count and count.isdigit() and int(count) <= _MOST_CHUNKS:
+                reads = [
+                    (b"HGET", keys.snapshot, b"%s:%d" % (ticket, n)) for n in range(int(count))
+                ]
+                chunks = self._in_trips(keys, reads, deadline)
+                if None not in chunks:
+                    return head, b"".join(chunks)
+            # Either another snapshot took its place meanwhile, or part of it is missing.
+            if last_ticket == (ticket or b""):
+                raise DataLoss("Part of the snapshot is missing.")
+            last_ticket = ticket or b""
+
+    def _in_trips(self, keys: Keys, commands: Sequence[Command], deadline: float) -> list[Any]:
+        replies = []
+        for start in range(0, len(commands), _CHUNKS_A_TRIP):
+            replies += self._all(keys, commands[start : start + _CHUNKS_A_TRIP], deadline)
+        return replies
+
+    def stage(self, name: str, snapshot: bytes, deadline: float) -> bytes:
+        keys, ticket = keys_of(name), heads.new_token()
+        starts = range(0, len(snapshot), CHUNK_BYTES)
+        script = (b"EVALSHA", redis_scripts.STAGE, 1, keys.staged(ticket))
+        for number, start in enumerate(starts):
+            chunk = (b"%s:%d" % (ticket, number), snapshot[start : start + CHUNK_BYTES])
+            self._all(keys, [(*script, *chunk, len(starts), ticket)], deadline)
+        return ticket
+
+    def begin(
+        self,
+        name: str,
+        ticket: bytes,
+        entries: Sequence[tuple[bytes, bytes]],
+        replaces: bytes,
+        deadline: float,
+    ) -> bool:
+        keys = keys_of(name)
+        script = (b"EVALSHA", redis_scripts.BEGIN, 4, *keys[1:], keys.staged(ticket))
+        command = (*script, replaces, *(part for entry in entries for part in entry))
+        return bool(self._all(keys, [command], deadline, confirm=True)[0])
+
+    def checkpoint(self, name: str, ticket: bytes, head: bytes, keep: int, deadline: float) -> bool:
+        keys = keys_of(name)
+        script = (b"EVALSHA", redis_scripts.CHECKPOINT, 4, *keys[1:], keys.staged(ticket))
+        return bool(self._all(keys, [(*script, head, keep)], deadline)[0])
+
+    def delete(self, name: str, lineage: bytes, deadline: float) -> bool:
+        keys = keys_of(name)
+        command = (b"EVALSHA", redis_scripts.DELETE, 3, *keys[1:], lineage)
+        return bool(self._all(keys, [command], deadline, confirm=True)[0])
+
+    def inspect(self, deadline: float) -> bool:
+        """Usable while any primary is, so that one lost shard does not stop the others."""
+        self._topology.refresh(deadline)
+        primaries, errors = self._topology.primaries, []
+        for primary in primaries:
+            try:
+                primary.inspect(deadline)
+            except Unavailable as error:
+                errors.append(error)
+        if len(errors) == len(primaries):
+            raise errors[0]
+        return all(primary.durable for primary in primaries)
+
+    def close(self) -> None:
+        self._topology.close()
+
+
+class _Passing(Exception):
+    """A failure that may pass if the command is sent again."""
+
+
+def _call(
+    primary: Primary, commands: Sequence[Command], deadline: float, confirm: bool
+) -> list[Any]:
+    try:
+        replies = (primary.confirmed if confirm else primary.call)(commands, deadline)
+    except Unavailable as error:
+        return [_Passing(*error.args)] * len(commands)
+    for index, reply in enumerate(replies):
+        if isinstance(reply, Exception):
+            replies[index] = _failure(primary, reply)
+    return replies
+
+
+def _failure(primary: Primary, error: Exception) -> Exception:
+    if isinstance(error, NoScriptError | ReadOnlyError):
+        primary.close()  # A new connection loads the scripts and checks the server's role.
+    if isinstance(error, _PASSING):
+        return _Passing(*primary.refusal(error).args)
+    if "WRONGTYPE" in str(error) or "ID specified in XADD" in str(error):
+        return DataLoss("The instrument's keys in Redis are damaged.")
+    return primary.refusal(error)

@@ -1,0 +1,122 @@
+"""Open StreamDecisions calls: their replies, and the news pushed to them between replies."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from time import monotonic
+
+from predictor_service.observing import observe
+from predictor_service.predictor import Predictor
+from predictor_service.store import heads
+from predictor_service.tasks import Observe
+from ticktree.client.predictor_messages import MAX_BATCHES
+from ticktree.errors import NotFound, TicktreeError, Unavailable
+from ticktree.v1 import predictor_pb2 as pb
+
+POLL_SECONDS = 0.08
+HEARTBEAT_SECONDS = 0.2
+_POLL_PATIENCE_SECONDS = 0.5
+_PUSH_PATIENCE_SECONDS = 2.0
+_GONE = b""
+
+
+class _Stream:
+    def __init__(self, send: Callable[[pb.ObserveResponse], None]) -> None:
+        self.send = send
+        # Held from working out a message until it is sent, so that none overtakes a newer one.
+        self.lock = threading.Lock()
+        # The last head that the caller was told of, for each instrument that it has named.
+        self.told: dict[str, bytes] = {}
+        self.triggers = self.pushing = False
+        self.open = True
+        self.sent_at = 0.0
+
+    def note(self, tasks: list[Observe]) -> None:
+        for task in tasks:
+            if not task.error:
+                self.told[task.name] = task.head
+            elif isinstance(task.error, NotFound) and task.name in self.told:
+                self.told[task.name] = _GONE
+
+
+class Streams:
+    def __init__(self, predictor: Predictor, most_streams: int) -> None:
+        self._predictor = predictor
+        self._open: set[_Stream] = set()
+        # A caller that never reads blocks one of these, and no one else.
+        self._pushers = ThreadPoolExecutor(most_streams, "push")
+
+    def serve(
+        self,
+        requests: Iterator[pb.ObserveRequest],
+        send: Callable[[pb.ObserveResponse], None],
+        deadline: Callable[[], float],
+    ) -> None:
+        stream = _Stream(send)
+        self._open.add(stream)
+        try:
+            for request in requests:
+                with stream.lock:
+                    response, tasks = observe(self._predictor, request, deadline())
+                    for task in tasks:
+                        if task.error and (request.end_on_error or type(task.error) is Unavailable):
+                            raise task.error
+                    send(response)
+                    stream.note(tasks)
+                    stream.triggers |= request.triggers
+                    stream.sent_at = monotonic()
+        finally:
+            stream.open = False
+            self._open.discard(stream)
+
+    def poll(self) -> None:
+        """Push what has changed. A heartbeat means that the store was asked, and nothing had."""
+        streams = [(each, each.told.copy()) for each in self._open.copy() if not each.pushing]
+        names = list({name for _, told in streams for name in told})
+        if not names:
+            return
+        try:
+            replies = self._predictor.store.heads(names, monotonic() + _POLL_PATIENCE_SECONDS)
+        except TicktreeError:
+            return
+        epochs = {
+            name: (reply or _GONE)[heads.EPOCH]
+            for name, reply in zip(names, replies, strict=True)
+            if reply is None or isinstance(reply, bytes)
+        }
+        quiet_since = monotonic() - HEARTBEAT_SECONDS
+        for stream, told in streams:
+            changed = [
+                name
+                for name, head in told.items()
+                if name in epochs and epochs[name] != head[heads.EPOCH]
+            ]
+            idle = stream.triggers and stream.sent_at < quiet_since
+            if changed or (idle and told.keys() <= epochs.keys()):
+                stream.pushing = True
+                self._pushers.submit(self._push, stream, changed[:MAX_BATCHES], epochs)
+
+    def _push(self, stream: _Stream, names: list[str], epochs: dict[str, bytes]) -> None:
+        try:
+            with stream.lock, suppress(TicktreeError):
+                request = pb.ObserveRequest(triggers=stream.triggers)
+                for name in names:
+                    if stream.told[name][heads.EPOCH] != epochs[name]:
+                        request.batches.add(instrument=name)
+                if not stream.open or (names and not request.batches):
+                    return  # A reply has told the caller meanwhile.
+                deadline = monotonic() + _PUSH_PATIENCE_SECONDS
+                response, tasks = observe(self._predictor, request, deadline)
+                if any(type(task.error) is Unavailable for task in tasks):
+                    return
+                response.pushed = True
+                stream.send(response)
+                for task in tasks:
+                    stream.told[task.name] = epochs[task.name] if task.error else task.head
+                stream.sent_at = monotonic()
+        finally:
+            stream.pushing = False
+
+    def close(self) -> None:
+        self._pushers.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,177 @@
+"""What callers want done to an instrument, in the terms that the journal runs."""
+
+import struct
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from predictor_service import entries
+from predictor_service.cache import Copy
+from predictor_service.core import batches, records
+from predictor_service.core.instrument import NO_ROWS, Instrument, new_outcome
+from ticktree.errors import DataLoss, TicktreeError
+from ticktree.settings import Settings
+from ticktree.ticks import Ticks
+
+T = TypeVar("T")
+
+# Redis runs one command at a time, so a larger entry would hold up every other caller.
+ENTRY_BYTES = 64 * 1024
+# A longer batch is history, whose changes of position nobody traded on.
+LIVE_TICKS = 256
+
+_SKIPPED = struct.Struct("<8xqq")  # The start of an OUTCOME.
+
+
+class Task:
+    """Work on one instrument, whose copy is locked throughout. By itself, it just catches up."""
+
+    # Whether its entries start a new revision.
+    revises = False
+    # Whether the copy has been level with the store since the task began.
+    fresh = False
+    error: TicktreeError | None = None
+    # The journal's notes: the locked copy, the head of the snapshot that this task last loaded,
+    # and whether it had loaded that same one before.
+    copy: Copy
+    loaded_at = b""
+    reloaded_in_vain = False
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def next_entry(self, instrument: Instrument) -> bytes:
+        """An entry to append, or b"". An error counts only once the copy is fresh."""
+        return b""
+
+    def landed(self, instrument: Instrument, entry: bytes) -> bool:
+        """Apply the entry, which the store has confirmed. Returns whether the task is done."""
+        entries.apply(instrument, entry)
+        self.finish(instrument)
+        return True
+
+    def finish(self, instrument: Instrument) -> None:
+        """Take the answer from a fresh copy."""
+
+
+class Read(Task, Generic[T]):
+    value: T
+
+    def __init__(self, name: str, read: Callable[[Instrument, Copy], T]) -> None:
+        self.name, self._read = name, read
+
+    def finish(self, instrument: Instrument) -> None:
+        self.value = self._read(instrument, self.copy)
+
+
+class Change(Read[T]):
+    """Moves to the settings and halt that `plan` gives, unless they hold already."""
+
+    revises = True
+
+    def __init__(
+        self,
+        name: str,
+        plan: Callable[[Instrument, Copy], tuple[Settings, bool]],
+        read: Callable[[Instrument, Copy], T],
+    ) -> None:
+        super().__init__(name, read)
+        self._plan = plan
+        self.changed = False
+
+    def next_entry(self, instrument: Instrument) -> bytes:
+        wanted = self._plan(instrument, self.copy)
+        if wanted == (instrument.settings, instrument.halted):
+            return b""
+        return entries.of_change(instrument, *wanted)
+
+    def landed(self, instrument: Instrument, entry: bytes) -> bool:
+        self.settings_before, self.position_before = (
+            instrument.settings,
+            instrument.decision.position,
+        )
+        self.changed = True
+        return super().landed(instrument, entry)
+
+
+class Observe(Task):
+    """Stores and applies a batch of ticks, which is checked whole before any of it is stored."""
+
+    first_row = 0
+    # The generation and the count of ticks that the caller last had acknowledged.
+    acknowledged: tuple[int, int] | None = None
+    validate_only = False
+    changes = 0
+
+    # Once it is done: an OUTCOME's bytes, and the copy's head and generation at that moment.
+    result: bytes
+    head: bytes
+    generation: int
+
+    def __init__(
+        self, name: str, ticks: Ticks, latest_ns: int, all_decisions: bool, trigger: bool
+    ) -> None:
+        self.name, self._latest_ns, self._trigger = name, latest_ns, trigger
+        self.count = count = len(ticks.times_ns)
+        self._part_rows = count
+        if count <= LIVE_TICKS:
+            self._parts = [batches.pack(ticks)]
+        else:
+            step = self._part_rows = ENTRY_BYTES // (8 * sum(each is not None for each in ticks))
+            self._parts = [batches.pack(ticks.rows(at, at + step)) for at in range(0, count, step)]
+        self._next = self._checked_for = 0
+        self.outcome = new_outcome()
+        wanted = all_decisions or count <= LIVE_TICKS
+        self.rows = np.empty(count, records.ROW) if wanted else NO_ROWS
+
+    def next_entry(self, instrument: Instrument) -> bytes:
+        generation = self.copy.generation
+        if self.acknowledged and self.acknowledged[0] == generation:
+            self._check_nothing_lost(instrument, self.acknowledged[1])
+        if len(self._parts) > 1 and self._checked_for != generation:
+            for part in range(self._next, len(self._parts)):
+                self._check(instrument, part)
+            self._checked_for = generation
+        while self._next < len(self._parts):
+            any_new = self._check(instrument, self._next)
+            if self.validate_only:
+                break
+            if any_new:
+                return entries.of_ticks(self._parts[self._next])
+            # Old ticks change nothing, so they need no place in the log.
+            if not self.fresh:
+                break
+            self._advance(instrument, self._parts[self._next])
+        return b""
+
+    def _check(self, instrument: Instrument, part: int) -> bool:
+        first_row = self.first_row + part * self._part_rows
+        return instrument.check(self._parts[part], self._latest_ns, first_row)
+
+    def _check_nothing_lost(self, instrument: Instrument, acknowledged: int) -> None:
+        if (ticks := instrument.ticks) < acknowledged:
+            raise DataLoss(
+                f"The store has lost ticks of {self.name!r}: it has {ticks:,}, and {acknowledged:,} "
+                f"were acknowledged; send again those after time {instrument.decision.time_ns}."
+            )
+
+    def _advance(self, instrument: Instrument, packed: bytes) -> None:
+        self.changes += instrument.advance(packed, self.outcome, self.rows, self._trigger)
+        self._next += 1
+
+    def landed(self, instrument: Instrument, entry: bytes) -> bool:
+        self._advance(instrument, self._parts[self._next])
+        if self._next < len(self._parts):
+            return False
+        self.finish(instrument)
+        return True
+
+    def finish(self, instrument: Instrument) -> None:
+        if self.validate_only:
+            self._advance(instrument, batches.NO_TICKS)
+        copy = self.copy
+        self.result, self.head, self.generation = self.outcome.tobytes(), copy.head, copy.generation
+        repeated, older = _SKIPPED.unpack_from(self.result)
+        copy.skipped_repeated += repeated
+        copy.skipped_older += older
