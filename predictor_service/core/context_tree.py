@@ -36,31 +36,48 @@ class Estimate(NamedTuple):
     support: float  # the count at the longest context that has been seen
 
 
+class Depths(NamedTuple):
+    """The estimates from contexts of some lengths."""
+
+    root: Estimate
+    two: Estimate
+    three: Estimate
+    four: Estimate
+    deepest: Estimate
+
+
 @step
-def depth_after(tree: Record, symbol: int) -> int:
+def _depth_after(tree: Record, symbol: int) -> int:
     """The length of the context once `symbol` has arrived."""
     return 0 if symbol == NO_SYMBOL else min(int(tree.depth) + 1, DEPTH)
 
 
 @step
-def root_estimate(tree: Record) -> Estimate:
-    """The symbols' frequencies."""
+def estimates_after(tree: Record, symbol: int) -> Depths:
+    """The estimates for the context that ends in `symbol`, as if it had just arrived."""
     down, flat, up = _counts(tree, 0)
     total = down + flat + up
-    return Estimate((down + up + 2.0) / (total + 3.0), (up + 1.0) / (down + up + 2.0), total)
+    root = Estimate((down + up + 2.0) / (total + 3.0), (up + 1.0) / (down + up + 2.0), total)
+    two = _refine(tree, symbol, 2, _refine(tree, symbol, 1, root))
+    three = _refine(tree, symbol, 3, two)
+    deepest = four = _refine(tree, symbol, 4, three)
+    for depth in range(5, DEPTH + 1):
+        deepest = _refine(tree, symbol, depth, deepest)
+    return Depths(root, two, three, four, deepest)
 
 
 @step
-def refine(tree: Record, symbol: int, first: int, last: int, estimate: Estimate) -> Estimate:
-    """Carry an estimate down through depths `first` to `last` of the context ending in `symbol`."""
-    moves, rises, support = estimate
-    for depth in range(first, min(last, depth_after(tree, symbol)) + 1):
-        down, flat, up = _counts(tree, 3 * tree.path[np.uint32(depth - 1)] + 1 + symbol)
-        total = down + flat + up
-        moves = (down + up + SHRINKAGE * moves) * (1.0 / (total + SHRINKAGE))
-        rises = (up + SHRINKAGE * rises) * (1.0 / (down + up + SHRINKAGE))
-        support = total if total > 0.0 else support
-    return Estimate(moves, rises, support)
+def _refine(tree: Record, symbol: int, depth: int, shorter: Estimate) -> Estimate:
+    """The counts at one depth, shrunk toward the estimate of the next shorter context."""
+    if depth > _depth_after(tree, symbol):
+        return shorter
+    down, flat, up = _counts(tree, 3 * tree.path[depth - 1] + 1 + symbol)
+    total = down + flat + up
+    return Estimate(
+        (down + up + SHRINKAGE * shorter.moves) * (1.0 / (total + SHRINKAGE)),
+        (up + SHRINKAGE * shorter.rises) * (1.0 / (down + up + SHRINKAGE)),
+        total if total > 0.0 else shorter.support,
+    )
 
 
 @step
@@ -83,7 +100,7 @@ def count_symbol(tree: Record, symbol: int) -> None:
 @step
 def extend_context(tree: Record, symbol: int) -> None:
     """Make `symbol` the newest of the context."""
-    tree.depth = depth_after(tree, symbol)
+    tree.depth = _depth_after(tree, symbol)
     for depth in range(DEPTH, 0, -1):
         tree.path[depth] = 3 * tree.path[depth - 1] + 1 + symbol if depth <= tree.depth else 0
 

@@ -21,10 +21,10 @@ from predictor_service.core.arithmetic import (
 from predictor_service.core.context_tree import (
     DEPTH,
     TREE,
+    Depths,
     count_symbol,
+    estimates_after,
     extend_context,
-    refine,
-    root_estimate,
     tree_is_sound,
 )
 from predictor_service.core.mixer import MIXER, clear_draft, guess, keep_draft, learn_outcome, weigh
@@ -40,7 +40,6 @@ from predictor_service.core.symbols import DOWN, FLAT, NO_SYMBOL, UP
 from ticktree.errors import DataLoss
 from ticktree.jit import Record, step
 
-SHALLOW_DEPTH = 2
 # The running means' rates: one over the number of moves that each weighs.
 RATES = (1 / 4, 1 / 16, 1 / 64, 1 / 1024)
 QUICK, SHORT, MEDIUM, LONG = range(4)
@@ -143,9 +142,7 @@ def _evidence_of_move(model: Record, symbol: int, usual: float, in_context: floa
 
 
 @step
-def _evidence_of_rise(
-    model: Record, symbol: int, usual: float, shallow: float, deep: float
-) -> float:
+def _evidence_of_rise(model: Record, symbol: int, by_depth: Depths) -> float:
     """How far the log odds that a move is up stand above those of its usual frequency."""
     mixer, clock, trend, sign = model.which_way, model.clock, model.trend, _sign(symbol)
     unbroken = 1.0 * (symbol != NO_SYMBOL)
@@ -164,32 +161,28 @@ def _evidence_of_rise(
         sign * _log_size(model.volatility[SHORT]),
         sign * (model.activity[SHORT] - model.activity[LONG]),
         sign * model.persistence,
-        sign * abs(model.last_move),
-    )
-    seasons_and_pauses = weigh(
-        mixer,
-        2,
-        SEASON_GAIN * model.sign_by_day[clock.local_day].level,
         sign * model.persistence_by_day[clock.local_half_hour].level,
-        paused * model.last_sign,
-        paused * model.last_move,
     )
-    odds = log_odds(shallow)
-    symbols = weigh(mixer, 3, 1.0, sign, odds - log_odds(usual), log_odds(deep) - odds)
-    return trends + conditions + seasons_and_pauses + symbols
+    season = SEASON_GAIN * model.sign_by_day[clock.local_day].level
+    basics = weigh(mixer, 2, 1.0, sign, paused * model.last_sign, season)
+    # Each depth's input is what it adds to the depth before, so that idle depths get no weight.
+    root, two = log_odds(by_depth.root.rises), log_odds(by_depth.two.rises)
+    three, four = log_odds(by_depth.three.rises), log_odds(by_depth.four.rises)
+    deepest = log_odds(by_depth.deepest.rises)
+    depths = weigh(mixer, 3, two - root, three - two, four - three, deepest - four)
+    return trends + conditions + basics + depths
 
 
 @step
 def forecast(model: Record, symbol: int, learn: bool) -> tuple[float, float, float, float]:
     """P(down), P(flat), P(up) and the support for the move after `symbol`. Only drafts change."""
-    root = root_estimate(model.tree)
-    shallow = refine(model.tree, symbol, 1, SHALLOW_DEPTH, root)
-    deep = refine(model.tree, symbol, SHALLOW_DEPTH + 1, DEPTH, shallow)
-    of_move = _evidence_of_move(model, symbol, root.moves, deep.moves)
-    of_rise = _evidence_of_rise(model, symbol, root.rises, shallow.rises, deep.rises)
+    by_depth = estimates_after(model.tree, symbol)
+    root, deepest = by_depth.root, by_depth.deepest
+    of_move = _evidence_of_move(model, symbol, root.moves, deepest.moves)
+    of_rise = _evidence_of_rise(model, symbol, by_depth)
     p_move = guess(model.whether, root.moves, of_move)
     p_rise = guess(model.which_way, root.rises, of_rise)
-    return p_move * (1.0 - p_rise), 1.0 - p_move, p_move * p_rise, deep.support
+    return p_move * (1.0 - p_rise), 1.0 - p_move, p_move * p_rise, deepest.support
 
 
 @step
