@@ -10,7 +10,7 @@ class ReadOptions:
 
     title: ClassVar[str] = "Reading files"
 
-    timezone: Annotated[str, "Zone of times that have no offset, such as Europe/London."] = "UTC"
+    timezone: Annotated[str | None, "Zone of times with no offset, if not UTC: Asia/Tokyo."] = None
     date_order: Annotated[
         Literal["dmy", "mdy", "ymd"] | None, "Order of day, month and year, where it is in doubt."
     ] = None
@@ -18,7 +18,7 @@ class ReadOptions:
         str | None, "A strftime pattern, or s, ms, us, ns (since 1970) or excel."
     ] = None
     decimal: Annotated[Literal["point", "comma"] | None, "The decimal mark, if in doubt."] = None
-    time_column: Annotated[str | None, "Name or number (from 1) of the time column."] = None
+    time_column: Annotated[str | None, "Name or number (from 1), DATE,TIME or none."] = None
     price_column: Annotated[str | None, "Name or number of the price column."] = None
     bid_column: Annotated[str | None, "Name or number of the bid column."] = None
     ask_column: Annotated[str | None, "Name or number of the ask column."] = None

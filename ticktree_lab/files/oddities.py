@@ -1,0 +1,95 @@
+"""Signs that a column of prices is not the one series that it seems."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ticktree_lab.files import vocabulary
+from ticktree_lab.files.rows import iso_time, text_columns
+from ticktree_lab.files.table import Table, counted
+
+_SPLITS = (1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50, 100)
+
+
+def refuse_mixed_series(
+    table: Table, times_ns: NDArray[np.int64] | None, prices: NDArray[np.float64]
+) -> None:
+    """Catch several symbols whose column has an unusual name, or that have no column at all."""
+    unknown = [
+        index
+        for index in text_columns(table)
+        if vocabulary.key(table.names[index]) not in vocabulary.KNOWN
+    ]
+    same_time = np.zeros(0, bool) if times_ns is None else times_ns[1:] == times_ns[:-1]
+    mostly_repeats = same_time.sum() >= max(3, len(prices) / 3)
+    if not unknown and not mostly_repeats:
+        return
+    size = np.maximum(np.abs(prices[1:]), np.abs(prices[:-1]))
+    jumps = np.abs(np.diff(prices)) / np.where(size > 0, size, 1)
+    for index in unknown:
+        labels = table.column(index).cast(pl.String).forward_fill()
+        changes = (labels != labels.shift()).fill_null(False).to_numpy()[1:]
+        frame = pl.DataFrame({"label": labels, "price": prices})
+        price = pl.col("price")
+        within = frame.select((price.diff() / price).abs().over("label").median()).item()
+        if changes.any() and within is not None:
+            least = 0.005 if changes.sum() >= 10 else 0.05
+            if np.median(jumps[changes]) > max(least, 10 * within):
+                cause = (
+                    f"{table.label(index)} seems to name several symbols; choose one with --symbol"
+                )
+                raise table.error(cause, int(changes.argmax()) + 1)
+    if mostly_repeats and np.median(jumps[same_time]) > 0.02 and not _is_random_walk(prices):
+        raise table.error(
+            "rows of the same time have prices far apart, as if of several symbols; "
+            "give each symbol a file, or add a symbol column",
+            int(same_time.argmax()) + 1,
+        )
+
+
+def _is_random_walk(prices: NDArray[np.float64]) -> bool:
+    """One series strays further with distance; interleaved ones come back at some small lag."""
+    lags = range(1, min(len(prices) // 2, 50) + 1)
+    head = prices[:5000]
+    distances = [np.abs(head[lag:] - head[:-lag]).mean() for lag in lags]
+    return bool(min(distances) > distances[0] / 3)
+
+
+def point_out_jumps(
+    table: Table,
+    times_ns: NDArray[np.int64] | None,
+    prices: NDArray[np.float64],
+    rebase: NDArray[np.bool_] | None,
+) -> None:
+    """Note prices of zero among positive ones, and lasting jumps by the ratio of a stock split."""
+    if len(prices) < 3 or prices.min() < 0:
+        return
+    if prices.min() == 0:
+        zeros = np.flatnonzero(prices == 0)
+        table.note(
+            f"the price is 0 in {counted(len(zeros), 'row')}, first at {table.place(zeros[0])}, "
+            "and is read as a price; empty the cell if it means none"
+        )
+        return
+    ratios = prices[:-1] / prices[1:]
+    jumps = np.flatnonzero((ratios > 1.45) | (ratios < 1 / 1.45))
+    if not len(jumps):
+        return
+    usual = np.median(np.abs(np.log(ratios)))
+    told = 0
+    for before in jumps[:1000]:
+        row, factor = before + 1, max(ratios[before], 1 / ratios[before])
+        split = min(_SPLITS, key=lambda split: abs(factor / split - 1))
+        fits = abs(factor / split - 1) < (0.03 if split == 1.5 else 0.1)
+        alone = np.isin([before - 1, before + 1], jumps).sum() == 0
+        if fits and alone and np.log(factor) > 10 * usual and (rebase is None or not rebase[row]):
+            new, old = (3, 2) if split == 1.5 else (split, 1)
+            terms = f"{new}-for-{old}" if ratios[before] > 1 else f"{old}-for-{new}"
+            when = "" if times_ns is None else f" ({iso_time(times_ns[row])[:10]})"
+            table.note(
+                f"the jump from {prices[before]:g} to {prices[row]:g} at {table.place(row)}{when} "
+                f"looks like a {terms} stock split; use adjusted prices, or mark that row in a "
+                "rebase column"
+            )
+            if (told := told + 1) == 10:
+                return

@@ -1,0 +1,125 @@
+"""Output files: never one of the inputs, and there whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from ticktree.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+_FORMULA_START = r"^(\s*[=+\-@]|[\t\r\n])"
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
+    """Before any work, refuse an output that is an input, is named twice, or cannot be written."""
+    read = [path for path in inputs if path is not None]
+    written: list[Path] = []
+    for path in filter(None, outputs):
+        if any(_same_file(path, other) for other in read):
+            raise InvalidInput(f"{path} is an input of this command, so it cannot be an output.")
+        if any(_same_file(path, other) for other in written):
+            raise InvalidInput(f"{path} is named for two outputs.")
+        if path.is_dir():
+            raise InvalidInput(f"{path} is a folder; name a file to write.")
+        folder = path.resolve().parent
+        if not _is_stream(path) and not folder.is_dir():
+            raise InvalidInput(f"{path} cannot be written: there is no folder {folder}.")
+        needed = [path] if _is_stream(path) else [folder, path] if path.exists() else [folder]
+        if not all(os.access(each, os.W_OK) for each in needed):
+            raise InvalidInput(f"{path} cannot be written: permission is denied.")
+        written.append(path)
+
+
+def _same_file(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
+
+
+def _is_stream(path: Path) -> bool:
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is complete and on the disk."""
+    if _is_stream(path):  # A pipe or a device must be written to, never replaced.
+        with path.open("wb") as file:
+            yield file
+        return
+    target = path.resolve()
+    partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode())
+
+
+def write_csv(path: Path, columns: Mapping[str, Any]) -> None:
+    """Write columns at full precision, gzipped if the name ends in `.gz`.
+
+    `datetime64` columns are written as UTC times and NaN as an empty cell. Text that a
+    spreadsheet would run as a formula gets a leading apostrophe.
+    """
+    import polars as pl
+
+    def as_text(text: pl.Series) -> pl.Series:
+        return text.str.replace(_FORMULA_START, "'${1}")
+
+    frame = pl.DataFrame(dict(columns)).fill_nan(None)
+    frame = frame.with_columns(as_text(column) for column in frame if column.dtype == pl.String)
+    frame.columns = as_text(pl.Series(frame.columns)).to_list()
+    with atomic_write(path) as file:
+        frame.write_csv(
+            file,
+            datetime_format="%Y-%m-%dT%H:%M:%S%.fZ",
+            compression="gzip" if path.suffix.lower() == ".gz" else "uncompressed",
+            check_extension=False,
+        )
+
+
+def write_decisions(
+    path: Path,
+    *,
+    times_ns: "ArrayLike | None",
+    prices: "ArrayLike",
+    p_down: "ArrayLike",
+    p_flat: "ArrayLike",
+    p_up: "ArrayLike",
+    positions: "ArrayLike",
+    bids: "ArrayLike | None" = None,
+    asks: "ArrayLike | None" = None,
+    rebase: "ArrayLike | None" = None,
+) -> None:
+    """Write one row for each accepted tick, in the form that `evaluate` reads back exactly."""
+    import numpy as np
+
+    columns = {
+        "time": None if times_ns is None else np.asarray(times_ns).astype("datetime64[ns]"),
+        "price": prices,
+        "p_down": p_down,
+        "p_flat": p_flat,
+        "p_up": p_up,
+        "position": positions,
+        "bid": bids,
+        "ask": asks,
+        "rebase": rebase if rebase is not None and np.any(rebase) else None,
+    }
+    write_csv(path, {name: np.asarray(each) for name, each in columns.items() if each is not None})

@@ -1,0 +1,83 @@
+"""A file's contents, out of whatever archive they came in."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO
+
+from ticktree.errors import InvalidInput, LimitExceeded
+
+MAX_BYTES = 4 << 30
+_PIECE_BYTES = 64 << 20
+_SUFFIXES = re.compile(r"(\.(csv|tsv|txt|dat|prn|parquet|pq))?(\.(gz|zip|bz2|xz))?$", re.I)
+
+
+def stem(path: Path) -> str:
+    """The name of a file's data set: `USDJPY` for `USDJPY.csv.gz`, `BRK.B` for `BRK.B.csv`."""
+    name = _SUFFIXES.sub("", path.name, count=1)
+    return name if name and name != path.name else path.stem
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's bytes, unpacked if it is a gzip, bzip2, xz or zip archive."""
+    with path.open("rb") as file:
+        magic = file.peek(6)
+        try:
+            if magic.startswith(b"\x1f\x8b"):
+                return _bounded(gzip.GzipFile(fileobj=file), path)
+            if magic.startswith(b"BZh9"):
+                return _bounded(bz2.BZ2File(file), path)
+            if magic.startswith(b"\xfd7zXZ"):
+                return _bounded(lzma.LZMAFile(file), path)
+            if magic.startswith(b"PK\x03\x04"):
+                with zipfile.ZipFile(file) as archive:
+                    return _bounded(archive.open(_only_table(archive, path)), path)
+        except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
+            raise InvalidInput(f"{path} is a damaged, incomplete or locked archive.") from None
+        _check_size(path.stat().st_size, path)
+        return _bounded(file, path)
+
+
+def decode(data: bytes, encoding: str, path: Path) -> str:
+    """The text, with every kind of line end as a newline."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff")
+    except LookupError:
+        raise InvalidInput(f"--encoding {encoding} is not a known text encoding.") from None
+    except UnicodeError:
+        raise InvalidInput(
+            f"{path} is not {encoding} text: save it as UTF-8 CSV, or name its encoding "
+            "(such as utf-16 or cp1252) with --encoding."
+        ) from None
+
+
+def _bounded(stream: io.BufferedIOBase | IO[bytes], path: Path) -> bytes:
+    pieces, size = [], 0
+    while piece := stream.read(_PIECE_BYTES):
+        pieces.append(piece)
+        size += len(piece)
+        _check_size(size, path)
+    return b"".join(pieces)
+
+
+def _check_size(size: int, path: Path) -> None:
+    if size > MAX_BYTES:
+        raise LimitExceeded(f"{path} holds over {MAX_BYTES >> 30} GiB, the limit for one file.")
+
+
+def _only_table(archive: zipfile.ZipFile, path: Path) -> str:
+    names = archive.namelist()
+    if "[Content_Types].xml" in names or "content.xml" in names:
+        raise InvalidInput(f"{path} is a spreadsheet workbook: save its sheet as CSV.")
+    names = [name for name in names if not re.search(r"/$|(^|/)(\.|__MACOSX)", name)]
+    # HistData, for one, packs a text file about the data beside the data.
+    tables = [name for name in names if name.lower().endswith((".csv", ".parquet"))] or names
+    if len(tables) != 1:
+        raise InvalidInput(f"{path} holds {len(tables)} files: unpack it and name the one to read.")
+    _check_size(archive.getinfo(tables[0]).file_size, path)
+    return tables[0]
