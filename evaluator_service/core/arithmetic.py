@@ -1,0 +1,28 @@
+"""Float arithmetic in which rounding decides nothing."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ticktree.jit import step
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+
+# Amounts of money closer than this share of the largest amount so far are equal.
+TOLERANCE = 1e-12
+
+
+@step
+def larger(a: float, b: float) -> float:
+    """`max` as one instruction: the built-in also looks out for NaN."""
+    return a if a > b else b
+
+
+@step
+def add_exactly(total: float, error: float, term: float) -> tuple[float, float]:
+    """Knuth's two-sum: add to a total, and collect in `error` what rounding took from it."""
+    rounded = total + term
+    absorbed = rounded - total
+    return rounded, error + ((total - (rounded - absorbed)) + (term - absorbed))

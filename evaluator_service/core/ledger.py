@@ -1,0 +1,243 @@
+"""One approach's books: gain, trend, drawdown, trades and days, in constant memory.
+
+Each step is one pass over a block of samples, with its state in locals while it runs. How the
+samples are cut into blocks changes no bit of the state.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluator_service.core.arithmetic import TOLERANCE, Floats, Integers, add_exactly, larger
+from evaluator_service.core.tape import Tape
+from ticktree.jit import Record, kernel, step
+
+AMOUNTS = (
+    *("position", "gain", "gain_error", "tolerance"),
+    *("turnover", "traded_value", "slippage"),
+    *("slope", "slope_change", "above_trend", "residual"),
+    *("peak", "max_drawdown"),
+    *("settled", "profit", "profit_error", "loss", "loss_error", "largest_win", "largest_loss"),
+    *("entry_price", "day_open", "day_squares", "day_loss_squares"),
+)
+COUNTS = (
+    *("samples_long", "samples_short", "filled"),
+    *("peak_at", "sunk_on_day", "underwater_samples", "underwater_days"),
+    *("drawdown_peak", "drawdown_trough", "drawdown_end", "drawdown_days"),
+    *("closed_trades", "wins", "losses", "entry_index"),
+)
+LEDGER = np.dtype([(name, "<f8") for name in AMOUNTS] + [(name, "<i8") for name in COUNTS])
+
+
+class Workings(NamedTuple):
+    """What the steps hand to each other. Afterwards it holds the last approach's block."""
+
+    slips: Floats  # s_t, where fills make it the approach's own.
+    curve: Floats  # G_t
+    tolerances: Floats
+    exits: Integers  # The rows that close a trade.
+    trade_gains: Floats  # The gains of those trades.
+
+
+@step
+def _slip_by_fills(
+    held: float, positions: Floats, fills: Floats, tape: Tape, point_value: float, slips: Floats
+) -> int:
+    """Where there is a fill, its distance from the price is the slippage. Count those rows."""
+    filled = 0
+    for row in range(len(positions)):
+        slips[row] = tape.slips[row]
+        if fills[row] == fills[row] and positions[row] != held:
+            distance = point_value * (fills[row] - tape.prices[row])
+            slips[row] = distance if positions[row] > held else -distance
+            filled += 1
+        held = positions[row]
+    return filled
+
+
+@step
+def _fit_trend(
+    t: float, gain: float, slope: float, change: float, above: float, residual: float
+) -> tuple[float, float, float]:
+    """Add G_t to the least-squares line by its recursive residual, in which nothing cancels.
+
+    The line is kept as its slope (`slope + change`) and as how far G is `above` it.
+    """
+    weight = 1 / (t * (t + 1))
+    surprise = (gain - slope + above) - change
+    above = surprise * ((t - 1) * (t - 2) * weight)
+    return change + surprise * (6 * weight), above, residual + surprise * above
+
+
+@step
+def _book_gains(
+    ledger: Record,
+    positions: Floats,
+    tape: Tape,
+    slips: Floats,
+    point_value: float,
+    first: int,
+    out: Workings,
+) -> None:
+    """g_t = V·(y_t − y_{t−1})·u_{t−1} − C_t·|u_t − u_{t−1}|, its sum G_t, and the trend of G."""
+    held, total, error = ledger.position, ledger.gain, ledger.gain_error
+    turnover, value, slipped = ledger.turnover, ledger.traded_value, ledger.slippage
+    slope, change = ledger.slope, ledger.slope_change
+    above, residual, tolerance = ledger.above_trend, ledger.residual, ledger.tolerance
+    t = float(first)
+    for row in range(len(positions)):
+        position, worth = positions[row], point_value * abs(tape.prices[row])
+        traded = abs(position - held)
+        gain = tape.moves[row] * held - (tape.fees[row] + slips[row]) * traded
+        total, error = add_exactly(total, error, gain)
+        turnover += traded
+        value += traded * worth
+        slipped += traded * slips[row]
+        at_stake = larger(worth * larger(abs(position), abs(held)), abs(total))
+        tolerance = larger(TOLERANCE * at_stake, tolerance)
+        out.curve[row] = total + error
+        out.tolerances[row] = tolerance
+        held = position
+
+        t += 1
+        change, above, residual = _fit_trend(t, gain, slope, change, above, residual)
+        # Late corrections are too small to survive being added to the slope one at a time.
+        if (first + row) & (first + row - 1) == 0:
+            slope, change = add_exactly(slope, 0.0, change)
+    ledger.gain, ledger.gain_error, ledger.tolerance = total, error, tolerance
+    ledger.turnover, ledger.traded_value, ledger.slippage = turnover, value, slipped
+    ledger.slope, ledger.slope_change = slope, change
+    ledger.above_trend, ledger.residual = above, residual
+
+
+@step
+def _surface(ledger: Record, peak_at: int, t: int, days: int) -> None:
+    """End a spell under water at sample t."""
+    ledger.underwater_samples = max(ledger.underwater_samples, t - peak_at)
+    ledger.underwater_days = max(ledger.underwater_days, days)
+    if ledger.drawdown_trough > peak_at:
+        ledger.drawdown_peak, ledger.drawdown_end, ledger.drawdown_days = peak_at, t, days
+
+
+@step
+def _book_drawdown(ledger: Record, tape: Tape, first: int, out: Workings) -> None:
+    """Follow the largest G_p − G_q. A spell still open is written down as if it ended here."""
+    rows = len(tape.prices)
+    peak, peak_at, deepest = ledger.peak, ledger.peak_at, ledger.max_drawdown
+    sunk_on_day = ledger.sunk_on_day
+    for row in range(rows):
+        t, depth = first + row + 1, peak - out.curve[row]
+        if t == peak_at + 1:
+            sunk_on_day = tape.days[row]
+        if depth <= out.tolerances[row]:
+            if t > peak_at + 1:
+                _surface(ledger, peak_at, t, tape.days[row] - sunk_on_day + 1)
+            peak, peak_at = larger(peak, out.curve[row]), t
+        elif depth > deepest + out.tolerances[row]:
+            deepest, ledger.drawdown_trough = depth, t
+    if peak_at < first + rows:
+        _surface(ledger, peak_at, first + rows, tape.days[rows - 1] - sunk_on_day + 1)
+    ledger.peak, ledger.peak_at, ledger.max_drawdown = peak, peak_at, deepest
+    ledger.sunk_on_day = sunk_on_day
+
+
+@step
+def _side(position: float) -> int:
+    return int(position > 0) - int(position < 0)
+
+
+@step
+def _book_positions(
+    ledger: Record, positions: Floats, tape: Tape, first: int, out: Workings
+) -> int:
+    """Count the samples on each side, and list the rows that close a trade. Return how many."""
+    side, exits, entry, long, short = _side(ledger.position), 0, -1, 0, 0
+    for row in range(len(positions)):
+        long += positions[row] > 0
+        short += positions[row] < 0
+    for row in range(len(positions)):
+        turned = _side(positions[row]) != side
+        out.exits[exits] = row
+        exits += turned & (side != 0)
+        entry = row if turned else entry
+        side = _side(positions[row])
+    if entry >= 0:
+        ledger.entry_index, ledger.entry_price = first + entry, tape.prices[entry]
+    ledger.samples_long += long
+    ledger.samples_short += short
+    ledger.position = positions[len(positions) - 1]
+    return exits
+
+
+@step
+def _book_trades(
+    ledger: Record, positions: Floats, tape: Tape, slips: Floats, exits: int, out: Workings
+) -> None:
+    """G stands still while flat, so a trade's gain is the change in G since the exit before it."""
+    settled, wins, losses = ledger.settled, ledger.wins, ledger.losses
+    profit, profit_error, best = ledger.profit, ledger.profit_error, ledger.largest_win
+    loss, loss_error, worst = ledger.loss, ledger.loss_error, ledger.largest_loss
+    for trade in range(exits):
+        row = np.uint64(out.exits[trade])
+        # The units that a reversal opens are the next trade's to pay for.
+        level = out.curve[row] + (tape.fees[row] + slips[row]) * abs(positions[row])
+        gain, settled = level - settled, level
+        gain = gain if abs(gain) > out.tolerances[row] else 0.0
+        out.trade_gains[trade] = gain
+        won = larger(gain, 0.0)
+        lost = won - gain
+        wins += gain > 0
+        losses += gain < 0
+        profit, profit_error = add_exactly(profit, profit_error, won)
+        loss, loss_error = add_exactly(loss, loss_error, lost)
+        best, worst = larger(won, best), larger(lost, worst)
+    ledger.closed_trades += exits
+    ledger.settled, ledger.wins, ledger.losses = settled, wins, losses
+    ledger.profit, ledger.profit_error, ledger.largest_win = profit, profit_error, best
+    ledger.loss, ledger.loss_error, ledger.largest_loss = loss, loss_error, worst
+
+
+@step
+def _book_days(ledger: Record, before: float, tape: Tape, gains: Floats, out: Workings) -> None:
+    """As each day starts, book the gain of the one before, which is 0 before the first."""
+    opened, squares, loss_squares = ledger.day_open, ledger.day_squares, ledger.day_loss_squares
+    for day in range(len(gains)):
+        row = tape.day_starts[day]
+        close = out.curve[np.uint64(row - 1)] if row else before
+        gain, opened = close - opened, close
+        gains[day] = gain
+        squares += gain * gain
+        loss_squares += gain * (gain - abs(gain)) / 2
+    ledger.day_open, ledger.day_squares, ledger.day_loss_squares = opened, squares, loss_squares
+
+
+@kernel
+def advance_ledgers(
+    ledgers: NDArray[np.void],
+    positions: Floats,
+    fills: Floats,
+    tape: Tape,
+    point_value: float,
+    first: int,
+    daily_gains: Floats,
+    out: Workings,
+) -> None:
+    """Book one block. `positions`, `fills` (if any) and `daily_gains` have a row per ledger.
+
+    `daily_gains` may instead be one row, which each ledger overwrites.
+    """
+    for approach in range(len(ledgers)):
+        ledger: Record = ledgers[approach]
+        taken, slips = positions[approach], tape.slips
+        if len(fills):
+            slips = out.slips
+            ledger.filled += _slip_by_fills(
+                ledger.position, taken, fills[approach], tape, point_value, slips
+            )
+        before = ledger.gain + ledger.gain_error
+        _book_gains(ledger, taken, tape, slips, point_value, first, out)
+        _book_drawdown(ledger, tape, first, out)
+        exits = _book_positions(ledger, taken, tape, first, out)
+        _book_trades(ledger, taken, tape, slips, exits, out)
+        _book_days(ledger, before, tape, daily_gains[approach % len(daily_gains)], out)
