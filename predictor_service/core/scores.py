@@ -1,12 +1,16 @@
-"""Running scores of an instrument's forecasts, each made before its outcome was known."""
+"""Running scores of an instrument's forecasts, each made before its outcome was known.
+
+The baseline forecasts the symbols' frequencies so far. Skill is the log loss saved against it, in
+two parts: "does it move?" and "which way?". A tie between the likeliest symbols shares the hit.
+"""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from predictor_service.core.arithmetic import LN2, clamp, log
 from predictor_service.core.symbols import DOWN, FLAT, UP
+from ticktree.instruments import CalibrationBin, ScoreSummary
 from ticktree.jit import Record, step
 
 CALIBRATION_BINS = 10
@@ -35,41 +39,6 @@ SCORES = np.dtype(
     ],
     align=True,
 )
-
-
-@dataclass(frozen=True)
-class CalibrationBin:
-    """The probabilities in [lower, upper), three for each move, and how often they came true."""
-
-    lower: float
-    upper: float
-    count: float
-    mean_probability: float
-    frequency: float
-
-
-@dataclass(frozen=True)
-class ScoreSummary:
-    """Means over moves. The baseline forecasts the symbols' frequencies so far.
-
-    Skill is the log loss saved against the baseline. It is the sum of a part for "does it move?"
-    and a part for "which way?". A tie between the most probable symbols shares the hit.
-    """
-
-    moves: float
-    log_loss_bits: float
-    baseline_log_loss_bits: float
-    skill_millibits: float
-    move_skill_millibits: float
-    direction_skill_millibits: float
-    brier_score: float
-    hit_rate: float
-    direction_hit_rate: float
-    calibration_error: float
-    share_down: float
-    share_flat: float
-    share_up: float
-    calibration: tuple[CalibrationBin, ...]
 
 
 @step
