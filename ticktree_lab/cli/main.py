@@ -21,6 +21,17 @@ COMMANDS: dict[str, str] = {
     "inspect": "inspect:inspect",
     "predictor": "serve:predictor",
     "evaluator": "serve:evaluator",
+    "create": "instruments:create",
+    "feed": "feed:feed",
+    "show": "instruments:show",
+    "list": "instruments:list_",
+    "update": "instruments:update",
+    "delete": "instruments:delete",
+    "export": "instruments:export",
+    "import": "instruments:import_",
+    "apply": "apply:apply",
+    "halt": "instruments:halt",
+    "resume": "instruments:resume",
 }
 
 

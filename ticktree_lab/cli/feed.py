@@ -1,0 +1,127 @@
+"""`ticktree feed`: a file's prices into an instrument."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ticktree.durations import format_duration
+from ticktree.errors import InvalidInput, Unavailable
+from ticktree_lab import files
+from ticktree_lab.cli.instrument_view import decision_document, how_many, stance, utc
+from ticktree_lab.cli.options import JsonFlag
+from ticktree_lab.cli.output import note, plain, print_json
+from ticktree_lab.cli.remote import Name, Remote
+from ticktree_lab.files import ReadOptions
+from ticktree_lab.files.output import check_outputs, write_decisions
+
+if TYPE_CHECKING:
+    from ticktree.decisions import Decisions, Observed
+    from ticktree.instruments import InstrumentInfo
+
+
+def feed(
+    name: Name,
+    file: Annotated[Path, typer.Argument(help="Prices: CSV (also gzipped or zipped) or Parquet.")],
+    *,
+    decisions: Annotated[
+        Path | None, typer.Option(metavar="OUT.csv", help="Write a row for each accepted tick.")
+    ] = None,
+    reading: ReadOptions,
+    remote: Remote,
+    as_json: JsonFlag = False,
+) -> None:
+    """Send a file's prices to an instrument. Ticks that it already has are skipped."""
+    check_outputs([decisions], [file])
+    with remote.connect() as predictor:
+        before = predictor.get(name)
+        series = files.read_prices(file, reading)
+        note(*series.notes)
+        if series.times_ns is None:
+            raise InvalidInput(f"{file} has no times, and an instrument needs one for each tick.")
+        try:
+            observed = predictor.observe(
+                name,
+                series.times_ns,
+                series.prices,
+                bids=series.bids,
+                asks=series.asks,
+                held_positions=series.held_positions,
+                rebase=series.rebase,
+                all_decisions=decisions is not None,
+            )
+        except Unavailable as error:
+            raise Unavailable(f"{error} Feeding the file again is safe, and finishes it.") from None
+        # Ticks whose reply was lost are in the model, and were skipped when sent again.
+        lost = (
+            predictor.get(name).ticks - before.ticks - observed.accepted if observed.resent else 0
+        )
+
+    _report(name, before, observed, lost, as_json)
+    if decisions is not None and observed.decisions is not None:
+        if lost:
+            raise Unavailable(
+                f"{decisions} was not written, as the decisions of those ticks were lost with the "
+                "replies; `ticktree backtest --decisions` computes them."
+            )
+        if not observed.accepted and decisions.is_file() and decisions.stat().st_size:
+            raise InvalidInput(f"No tick was accepted, so {decisions} was left as it is.")
+        _write(decisions, observed.decisions, series)
+
+
+def _report(
+    name: str, before: "InstrumentInfo", observed: "Observed", lost: int, as_json: bool
+) -> None:
+    if as_json:
+        counts = ("accepted", "skipped", "skipped_repeated", "skipped_older", "flagged", "resent")
+        print_json(
+            {"name": name}
+            | {count: getattr(observed, count) for count in counts}
+            | {"decision": decision_document(observed.decision)}
+        )
+    else:
+        print(
+            plain(f"Accepted {how_many(observed.accepted, 'tick')}, skipped {observed.skipped:,}.")
+        )
+        print(plain(f"{name} is {stance(observed.decision)}."))
+    if lost:
+        note(f"Replies were lost, so {lost:,} of the skipped ticks are ones that this feed stored.")
+    elif observed.skipped:
+        note(_why_skipped(name, before, observed))
+    if observed.flagged:
+        note(f"Flagged as bad prints, and not learned: {how_many(observed.flagged, 'tick')}.")
+
+
+def _why_skipped(name: str, before: "InstrumentInfo", observed: "Observed") -> str:
+    bar_ns = before.settings.bar_ns
+    if not observed.accepted:
+        last = f"{'bar' if bar_ns else 'tick'}, at {utc(observed.decision.time_ns)}"
+        return (
+            f"Every tick was skipped: none is later than the last {last}, of {name!r}. Either the "
+            "file was fed before, or it is history, which must be loaded before later ticks."
+        )
+    causes = []
+    if observed.skipped_older:
+        causes.append(f"{observed.skipped_older:,} older than the last that {name!r} had")
+    if observed.skipped_repeated:
+        repeated = (
+            f"in a {format_duration(bar_ns)} bar that already had its first tick"
+            if bar_ns
+            else "repeating the last tick"
+        )
+        causes.append(f"{observed.skipped_repeated:,} {repeated}")
+    return f"Skipped: {'; '.join(causes)}."
+
+
+def _write(path: Path, decisions: "Decisions", series: "files.PriceFile") -> None:
+    inputs = {"bids": series.bids, "asks": series.asks, "rebase": series.rebase}
+    write_decisions(
+        path,
+        times_ns=decisions.times_ns,
+        prices=decisions.prices,
+        p_down=decisions.p_down,
+        p_flat=decisions.p_flat,
+        p_up=decisions.p_up,
+        positions=decisions.positions,
+        **{name: column[decisions.rows] for name, column in inputs.items() if column is not None},
+    )

@@ -1,0 +1,187 @@
+"""An instrument as a JSON document, and in words."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from ticktree.durations import DAY, HOUR, MINUTE, SECOND
+from ticktree.settings import Settings
+from ticktree_lab.cli.output import plain
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.table import Table
+
+    from ticktree.decisions import Answer, Decision
+    from ticktree.instruments import InstrumentInfo
+
+# By the names of `Reason` and `Control`.
+_WHY = {
+    "NO_TICKS": "it has had no tick yet",
+    "WARMING_UP": "it is still measuring its thresholds, which takes 1,000 moves and a whole day",
+    "MOST_PROBABLE": "that direction is the most probable move",
+    "NO_DIRECTION": "neither direction is the most probable move, so it keeps its position",
+    "CONFIDENT": "that direction outweighs the other two moves by more than epsilon",
+    "NOT_CONFIDENT": "neither direction outweighs the other two moves by more than epsilon",
+    "EDGE_PAYS": "the expected move pays for the trade",
+    "HOLDING": "its edge lasts, or is about to return",
+    "EDGE_BELOW_COST": "there is an edge, but it does not pay for the round trip",
+    "NO_EDGE": "no reliable edge shows",
+    "HALT": "it is halted until `ticktree resume`",
+    "TRADING_HOURS": "the market is closed, or about to close",
+    "BAD_PRINT": "the last tick was a bad print, which changes no position",
+    "REBASE": "the last tick only set a new reference price",
+    "HELD_POSITION": "it started from the position really held",
+}
+
+_SCORE_ROWS = (
+    ("Moves scored", "moves", ",.0f"),
+    ("Skill over frequencies, millibits a move", "skill_millibits", "+.1f"),
+    ("  of which: does it move?", "move_skill_millibits", "+.1f"),
+    ("  of which: which way?", "direction_skill_millibits", "+.1f"),
+    ("Right about the move", "hit_rate", ".1%"),
+    ("Right about the way, when it moved", "direction_hit_rate", ".1%"),
+    ("Brier score", "brier_score", ".4f"),
+    ("Calibration error", "calibration_error", ".2%"),
+)
+
+Differences = dict[str, dict[str, Any]]
+
+
+def utc(time_ns: int) -> str:
+    """ISO 8601, with as many decimals as the time has."""
+    seconds, rest = divmod(int(time_ns), SECOND)
+    fraction = f".{rest:09}".rstrip("0") if rest else ""
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}{fraction}Z"
+
+
+def how_many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def why(decision: "Decision") -> str:
+    return _WHY.get(decision.reason.name) or _WHY[decision.control.name]
+
+
+def stance(decision: "Decision") -> str:
+    """Such as "flat: no reliable edge shows"."""
+    return f"{_side(decision.position)}: {why(decision)}"
+
+
+def _side(position: float) -> str:
+    return f"{'long' if position > 0 else 'short'} {abs(position):,.10g}" if position else "flat"
+
+
+def decision_document(decision: "Decision") -> dict[str, Any]:
+    return decision._asdict() | {
+        "reason": decision.reason.name.lower(),
+        "control": decision.control.name.lower(),
+        "why": why(decision),
+    }
+
+
+def document(info: "InstrumentInfo", answer: "Answer | None" = None) -> dict[str, Any]:
+    """One flat record. Staleness is there only with the `answer` that tells it."""
+    decision = answer.decision if answer else info.decision
+    figures = {name: value for name, value in vars(info).items() if name != "decision"}
+    return {
+        "name": info.name,
+        **decision_document(decision),
+        "last_time": utc(decision.time_ns) if info.ticks else None,
+        **({"stale": answer.stale, "age_ns": answer.age_ns} if answer else {}),
+        **figures,
+        "settings": info.settings.to_options(),
+    }
+
+
+def differences(before: Settings, after: Settings) -> Differences:
+    old, new = before.to_options(), after.to_options()
+    return {
+        name: {"from": old.get(name), "to": new.get(name)}
+        for name in old | new
+        if old.get(name) != new.get(name)
+    }
+
+
+def describe_differences(changes: Differences) -> str:
+    return ", ".join(
+        f"{name} {_value(change['from'])} -> {_value(change['to'])}"
+        for name, change in changes.items()
+    )
+
+
+def _value(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return "unset" if value is None else str(value)
+
+
+def _age(nanoseconds: int) -> str:
+    units = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"))
+    size, noun = next((unit for unit in units if nanoseconds >= 2 * unit[0]), (SECOND, "second"))
+    return how_many(max(nanoseconds, 0) // size, noun)
+
+
+def describe(info: "InstrumentInfo", answer: "Answer") -> list["RenderableType"]:
+    decision, unit = answer.decision, "bps" if info.settings.unit == "bps" else "in price"
+    parts: list[RenderableType] = [f"{info.name} is {stance(decision)}."]
+    if info.ticks and answer.stale:
+        parts.append(f"This answer is stale: the last tick is {_age(answer.age_ns)} old.")
+    facts = {"Ticks": f"{info.ticks:,} accepted, {info.flagged_ticks:,} of them bad prints"}
+    if info.ticks:
+        facts["Last tick"] = (
+            f"{decision.price:.10g} at {utc(decision.time_ns)}, {_age(answer.age_ns)} ago"
+        )
+        facts["Next move"] = (
+            f"down {decision.p_down:.1%}, flat {decision.p_flat:.1%}, up {decision.p_up:.1%}; "
+            f"expected {decision.expected_move:+.3g} {unit}"
+        )
+    if info.threshold is not None:
+        facts["Thresholds"] = f"up {info.threshold:.4g}, down {info.threshold_down:.4g} {unit}"
+    tree = f"{how_many(info.nodes, 'node')}, internal node ratio {info.internal_node_ratio:.3f}"
+    if info.compression_ratio is not None:
+        tree += f", compression ratio {info.compression_ratio:.3f}"
+    facts["Tree"] = tree
+    facts["Revision"] = str(info.revision)
+    options = info.settings.to_options().items()
+    facts["Settings"] = ", ".join(f"{name}={_value(value)}" for name, value in options)
+    parts.append(_table({"": "left", " ": "left"}, list(facts.items()), header=False))
+    if info.lifetime_scores.moves:
+        both = info.recent_scores, info.lifetime_scores
+        rows = [
+            [label, *(format(getattr(scores, name), form) for scores in both)]
+            for label, name, form in _SCORE_ROWS
+        ]
+        parts.append(_table({"Scores": "left", "recent": "right", "lifetime": "right"}, rows))
+    return parts
+
+
+def listing(infos: Sequence["InstrumentInfo"]) -> "Table":
+    columns = dict.fromkeys(("Name", "Model", "Style", "Ticks", "Last tick", "Position"), "left")
+    rows = [
+        [
+            info.name,
+            info.settings.model,
+            info.settings.style,
+            f"{info.ticks:,}",
+            utc(info.decision.time_ns // SECOND * SECOND) if info.ticks else "none",
+            "halted" if info.halted else _side(info.decision.position),
+        ]
+        for info in infos
+    ]
+    return _table(columns | {"Ticks": "right"}, rows)
+
+
+def _table(
+    columns: Mapping[str, Any], rows: Sequence[Sequence[str]], header: bool = True
+) -> "Table":
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False, show_header=header)
+    for title, justify in columns.items():
+        table.add_column(title, justify=justify, overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    return table
