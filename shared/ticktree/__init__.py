@@ -24,6 +24,8 @@ _LAZY = {
     "AsyncPredictor": "ticktree.client.predictor_aio",
     "Evaluator": "ticktree.client.evaluator",
     "Predictor": "ticktree.client.predictor",
+    "Settings": "ticktree.settings",
+    "Ticks": "ticktree.ticks",
 }
 
 if TYPE_CHECKING:
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from ticktree.client.evaluator_aio import AsyncEvaluator
     from ticktree.client.predictor import Predictor
     from ticktree.client.predictor_aio import AsyncPredictor
+    from ticktree.settings import Settings
+    from ticktree.ticks import Ticks
 else:
 
     def __getattr__(name: str) -> object:
@@ -56,6 +60,8 @@ __all__ = [
     "NotFound",
     "PermissionDenied",
     "Predictor",
+    "Settings",
+    "Ticks",
     "TicktreeError",
     "Unauthenticated",
     "Unavailable",
