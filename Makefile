@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := sh scripts/install_tools.sh
 
-.PHONY: help demo test lint protos soak bench check-deploy secrets
+.PHONY: help demo test lint protos soak bench check-deploy secrets up deploy dashboards
 
 help: ## list these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-13s %s\n", $$1, $$2}'
@@ -23,9 +23,11 @@ lint: .venv/.has-dev ## check style, types, imports, the protos and the generate
 	$(BIN)/lint-imports
 	$(BIN)/buf lint
 	$(BIN)/python scripts/generate_protos.py --check
+	$(BIN)/python scripts/generate_api_docs.py --check
 
-protos: .venv/.has-dev ## regenerate the Python code of protos/
+protos: .venv/.has-dev ## regenerate the Python code and docs/api.md from protos/
 	$(BIN)/python scripts/generate_protos.py
+	$(BIN)/python scripts/generate_api_docs.py
 
 soak: .venv/.has-dev ## run the fault tests at full length
 	@$(TOOLS) redis-server
@@ -36,11 +38,20 @@ bench: .venv/.has-base ## measure Ticktree and its peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 check-deploy: .venv/.has-dev ## try the image, compose file, manifests, dashboards and alerts
-	@$(TOOLS) redis-server kubectl kube-apiserver etcd docker-compose prometheus promtool
+	@$(TOOLS) redis-server kube-apiserver kubectl etcd docker-compose prometheus promtool
 	$(BIN)/pytest tests/deploy $(ARGS)
 
 secrets: ## generate passwords, tokens and certificates for a deployment, keeping any that exist
-	sh scripts/generate_secrets.sh $(ARGS)
+	sh scripts/generate_secrets.sh $(NAMES)
+
+up: secrets ## run everything under Docker Compose; PROFILE=demo adds simulated prices
+	docker compose $(if $(PROFILE),--profile $(PROFILE)) up --build --detach --wait
+
+deploy: ## install or upgrade on Kubernetes: OVERLAY=… IMAGE=… [MONITORING=1]
+	sh scripts/deploy.sh "$(OVERLAY)" "$(IMAGE)" "$(MONITORING)"
+
+dashboards: .venv/.has-dev ## regenerate the dashboards and the PrometheusRule in monitoring/
+	$(BIN)/python monitoring/generate.py
 
 $(BIN)/ticktree:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
