@@ -1,0 +1,84 @@
+"""Trade statistics and drawdown from vectorbt's Rust kernels, without its Portfolio objects.
+
+Turning positions into orders is not timed. Positions are −1, 0 or 1, so its exit trades are
+whole trades. It gives no c_I, bounds, Sharpe ratio or rating.
+"""
+
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from vectorbt.generic.dispatch import get_drawdowns
+from vectorbt.portfolio import dispatch as kernels
+
+from benchmarks.workers.pipe import serve
+
+CASH = np.array([1e6])
+ONE_GROUP = np.array([1])
+
+
+class Series(NamedTuple):
+    prices: Any
+    positions: Any
+    sizes: Any
+    fees: Any
+
+
+def _series(prices: Any, positions: Any, commission: float, cost_bps: float) -> Series:
+    """One flat bar comes first, so that a drawdown can start at a gain of 0."""
+    prices, positions = np.append(prices[0], prices), np.append(0.0, positions)
+    changes = np.diff(positions, prepend=0.0)
+    fees = (commission + 1e-4 * cost_bps * prices) * np.abs(changes)
+    columns = prices, positions, np.where(changes == 0, np.nan, changes), fees
+    return Series(*(column.reshape(-1, 1) for column in columns))
+
+
+def _score(series: Series) -> dict[str, float]:
+    shape = series.prices.shape
+    orders, _ = kernels.simulate_from_orders(
+        shape,
+        ONE_GROUP,
+        CASH,
+        np.zeros(shape, np.int64),
+        size=series.sizes,
+        price=series.prices,
+        fixed_fees=series.fees,
+        engine="rust",
+    )
+    column_map = np.arange(len(orders)), np.array([len(orders)])
+    gains = kernels.get_exit_trades(orders, series.prices, column_map, engine="rust")["pnl"].copy()
+    flow = kernels.cash_flow(shape, orders, column_map, False, engine="rust")
+    held = kernels.asset_value(series.prices, series.positions, engine="rust")
+    value = kernels.value(kernels.cash(flow, CASH, engine="rust"), held, engine="rust")
+    falls = get_drawdowns(value, engine="rust")
+    return {
+        "net_profit": gains.sum(),
+        "trades": len(gains),
+        "gross_profit": np.maximum(gains, 0).sum(),
+        "gross_loss": np.minimum(gains, 0).sum(),
+        "max_drawdown": (value[falls["peak_idx"]] - value[falls["valley_idx"]]).max(initial=0),
+    }
+
+
+class Scorer:
+    def prepare(self, files: list[str], commission: float, cost_bps: float) -> None:
+        """Each file holds `prices`, and `positions` with one row for each approach."""
+        self._markets = [(file["prices"], file["positions"]) for file in map(np.load, files)]
+        self._costs = commission, cost_bps
+
+    def score(self) -> list[float]:
+        seconds, self._scores = 0.0, []
+        for prices, approaches in self._markets:
+            for positions in approaches:
+                series = _series(prices, positions, *self._costs)
+                start = perf_counter()
+                self._scores.append(_score(series))
+                seconds += perf_counter() - start
+        return [seconds]
+
+    def scores(self) -> list[dict[str, float]]:
+        return self._scores
+
+
+scorer = Scorer()
+serve(scorer.prepare, scorer.score, scorer.scores)
