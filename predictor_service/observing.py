@@ -5,7 +5,6 @@ from time import monotonic, time_ns
 import numpy as np
 
 from predictor_service.core import records
-from predictor_service.core.batches import CLOCK_TOLERANCE_NS
 from predictor_service.core.instrument import decisions_of
 from predictor_service.predictor import Predictor
 from predictor_service.tasks import LIVE_TICKS, Observe
@@ -13,7 +12,7 @@ from predictor_service.wire import RecordEncoder
 from ticktree.client.predictor_messages import MAX_BATCHES, MAX_DECISIONS, fill_decisions
 from ticktree.errors import InvalidInput, LimitExceeded, TicktreeError
 from ticktree.status import code_of
-from ticktree.ticks import Ticks
+from ticktree.ticks import CLOCK_TOLERANCE_NS, Ticks
 from ticktree.v1 import predictor_pb2 as pb
 
 _WITH_TRIGGER = RecordEncoder(records.OUTCOME, pb.Result).encode

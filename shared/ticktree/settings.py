@@ -19,6 +19,7 @@ MAX_NODES = 4_000_000
 # Prices, thresholds and sizes stay below this, so that no sum or square of them overflows.
 LARGEST = 1e30
 _LONGEST = 3660 * DAY
+_PLAIN_TYPES: dict[type, type] = {Real: float, Integral: int}
 
 # These fix what an instrument learns, so changing one means a new model.
 FIXED_FIELDS = ("model", "unit", "threshold", "threshold_down", "bar_ns", "alpha", "max_nodes")
@@ -53,7 +54,7 @@ class Settings:
     costs: Costs = field(default_factory=Costs)
     learning: bool = True
     max_gap_ns: int | None = None
-    bad_print_factor: float = 50.0
+    bad_print_factor: float = 75.0
     hours: TradingHours | None = None
 
     def __post_init__(self) -> None:
@@ -90,8 +91,9 @@ class Settings:
 
     def _require(self, name: str, kind: type, test: Callable[[Any], bool], wanted: str) -> None:
         value = getattr(self, name)
-        if not (isinstance(value, kind) and test(value)):
+        if not (isinstance(value, kind) and test(value)) or (type(value) is bool) != (kind is bool):
             raise InvalidInput(f"{name} must be {wanted}, not {value!r}.")
+        object.__setattr__(self, name, _PLAIN_TYPES.get(kind, kind)(value))
 
     @property
     def gap_ns(self) -> int:
@@ -124,6 +126,7 @@ class Settings:
         for name, cost in costs.items():
             if not isinstance(cost, Real):
                 raise InvalidInput(f"{name} must be a number, not {cost!r}.")
+            costs[name] = float(cost)
         return cls(**values, costs=Costs(**costs), hours=_hours_from_options(given))
 
     def to_options(self) -> dict[str, Any]:

@@ -5,7 +5,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ticktree.durations import MINUTE
 from ticktree.errors import InvalidInput
+
+# A tick further ahead of the clock is refused: it would make the true ticks until then look old.
+CLOCK_TOLERANCE_NS = 5 * MINUTE
 
 
 class Ticks(NamedTuple):

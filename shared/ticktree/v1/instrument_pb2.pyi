@@ -240,7 +240,7 @@ class Settings(_message.Message):
     max_gap_ns: _builtins.int
     """A move across a longer pause, in nanoseconds, is not learned. 0 is no limit. Default: ten bars."""
     bad_print_factor: _builtins.float
-    """A move over this many times the usual non-zero move is a bad print. 0 is off."""
+    """A move over this many times the usual non-zero move is a bad print. Default 75; 0 is off."""
     @_builtins.property
     def costs(self) -> _costs_pb2.Costs:
         """What one unit costs to trade."""

@@ -1,0 +1,159 @@
+import math
+import time
+import uuid
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
+
+import ticktree
+from predictor_service import snapshots
+from predictor_service.core.instrument import Instrument
+from tests import harness
+from tests.predictor_service import markets
+from tests.predictor_service.markets import MONDAY_NS, awkward_ticks, bars, rising
+from ticktree.durations import HOUR, MINUTE, SECOND
+from ticktree.ticks import Ticks
+
+NEXT_NS = MONDAY_NS + HOUR
+
+
+@pytest.fixture(scope="module")
+def server():
+    with harness.predictor() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    with ticktree.Predictor(server.address, timeout=60) as client:
+        yield client
+
+
+@pytest.fixture
+def name(client):
+    """An instrument that is long at 100.59 after three ticks."""
+    name = uuid.uuid4().hex
+    client.create(name, model="lz78", style="aggressive", threshold_bps=0.5, bar="1m", max_nodes=1)
+    ticks = bars([100.57, 100.58, 100.59], NEXT_NS - 3 * MINUTE)
+    client.observe(name, ticks.times_ns, ticks.prices)
+    return name
+
+
+@hypothesis_settings(max_examples=12)
+@given(markets.settings(), st.integers(0, 2**32), st.booleans())
+def test_every_answer_is_the_servers(client, settings, seed, patient):
+    name, ticks, offline = uuid.uuid4().hex, awkward_ticks(seed, 1700), Instrument(settings)
+    client.create(name, settings)
+    client.observe(name, **ticks.rows(0, 1400)._asdict())
+    offline.observe(ticks.rows(0, 1400))
+    corrections, triggered, numbers = [], 0, {}
+    with client.live(name, on_correction=corrections.append) as feed:
+        for row in range(1400, 1700):
+            tick = ticks.rows(row, row + 1)
+            time_ns, held = int(tick.times_ns[0]), tick.held_positions[0]
+            numbers[time_ns] = numbers.get(time_ns, -1) + 1
+            offline.observe(tick._replace(sequences=np.array([numbers[time_ns]])))
+            triggered += feed.has_trigger
+            position = feed.on_price(
+                time_ns,
+                tick.prices[0],
+                bid=tick.bids[0],
+                ask=tick.asks[0],
+                held_position=None if math.isnan(held) else held,
+                rebase=tick.rebase[0],
+            )
+            assert position == offline.decision.position
+            if patient:
+                feed.flush()
+    assert corrections == []
+    assert triggered > 200 or not patient
+    assert client.export(name) == snapshots.encode(offline)
+
+
+def test_a_trigger_answers_while_the_server_cannot_and_then_nothing_is_guessed(
+    server, client, name
+):
+    with client.live(name, deadline=0.2, max_unacknowledged=3) as feed:
+        harness.eventually(lambda: feed.has_trigger)
+        with server.frozen():
+            assert feed.on_price(NEXT_NS - 30 * SECOND, 1.0) == 1  # The same bar.
+            assert feed.on_price(NEXT_NS, 100.60) == 1
+            for minute in (1, 2):
+                with pytest.raises(ticktree.Unavailable):
+                    feed.on_price(NEXT_NS + minute * MINUTE, 100.61)
+            with pytest.raises(ticktree.LimitExceeded):
+                feed.on_price(NEXT_NS + 3 * MINUTE, 100.62)
+    assert client.get(name).ticks == 3 + 3
+
+
+def test_a_trigger_lapses_when_contact_is_lost_but_not_when_the_feed_is_idle(server, client, name):
+    with client.live(name, deadline=0.1) as feed:
+        time.sleep(1.2)
+        harness.eventually(lambda: feed.has_trigger)
+        with server.frozen():
+            harness.eventually(lambda: not feed.has_trigger)
+            with pytest.raises(ticktree.Unavailable):
+                feed.on_price(NEXT_NS, 100.60)
+
+
+def test_unacknowledged_ticks_are_sent_again_after_a_restart(server, client, name):
+    with client.live(name) as feed:
+        harness.eventually(lambda: feed.has_trigger)
+        server.freeze()
+        assert feed.on_price(NEXT_NS, 100.60) == 1
+        server.restart()
+        assert feed.on_price(NEXT_NS + MINUTE, 100.61) == 1
+    assert client.get(name).ticks == 3 + 2
+
+
+def test_a_change_of_settings_replaces_the_trigger(client, name):
+    heard = []
+    with client.live(name, on_correction=heard.append) as feed:
+        client.update(name, size=5)
+        (correction,) = harness.eventually(lambda: heard)
+        assert (correction.told, correction.decision.position, feed.position) == (1, 5, 5)
+        assert feed.on_price(NEXT_NS, 100.60) == 5
+
+
+def test_the_caller_is_told_when_the_server_decided_otherwise(client, name, caplog):
+    with client.live(name) as feed:
+        harness.eventually(lambda: feed.has_trigger)
+        # Another feed gets in first, with a run of falls.
+        falls = bars(rising(5)[::-1], NEXT_NS)
+        client.observe(name, falls.times_ns, falls.prices)
+        assert feed.on_price(NEXT_NS, 100.60) == 1
+        harness.eventually(lambda: "is now -1, not 1" in caplog.text)
+        assert feed.position == -1
+
+
+@pytest.mark.parametrize(
+    ("time_ns", "price"), [(NEXT_NS, math.nan), (NEXT_NS, 0.0), (4 * 10**18, 100.0)]
+)
+def test_a_bad_tick_raises_and_the_feed_goes_on(client, name, time_ns, price):
+    with client.live(name) as feed:
+        with pytest.raises(ticktree.InvalidInput, match="row 0"):
+            feed.on_price(time_ns, price)
+        assert feed.on_price(NEXT_NS, 100.60) == 1
+    assert client.get(name).ticks == 3 + 1
+
+
+def test_a_future_time_is_never_answered_by_a_trigger(client):
+    name = client.create(uuid.uuid4().hex, style="aggressive", threshold_bps=1).name
+    client.observe_many({name: Ticks.of(MONDAY_NS, 1.0)})
+    with client.live(name) as feed, pytest.raises(ticktree.InvalidInput, match="in the future"):
+        feed.on_price(time.time_ns() + HOUR, 2.0)
+
+
+def test_an_unknown_or_deleted_instrument_ends_the_feed(client, name):
+    with pytest.raises(ticktree.NotFound):
+        client.live("unknown")
+    feed = client.live(name)
+    client.delete(name)
+    harness.eventually(lambda: not feed.has_trigger)
+    with pytest.raises(ticktree.NotFound):
+        feed.on_price(NEXT_NS, 100.60)
+    with pytest.raises(ticktree.NotFound):
+        feed.close()
