@@ -9,7 +9,8 @@ from ticktree.errors import InvalidInput, LimitExceeded
 MAX_NAME_LENGTH = 200
 MAX_APPROACHES = 20_000
 MAX_DATASETS = 10_000
-MAX_PAIRS = 200_000
+MAX_PAIRS = 100_000
+MAX_TRACKED_APPROACHES = 1000
 MAX_DAILY_GAINS = 5_000_000
 # No sum of products of numbers this large can overflow.
 MAX_MAGNITUDE = 1e18

@@ -33,13 +33,13 @@ class Study:
                 raise missing_pair(min(missing), other.name)
         self._books[market.name] = book
 
-    def market(self, dataset: str) -> Market:
+    def book(self, dataset: str) -> Book:
         if dataset not in self._books:
             raise InvalidInput(f"The data set {dataset[:200]!r} was not declared.")
-        return self._books[dataset].market
+        return self._books[dataset]
 
     def add(self, dataset: str, samples: Samples) -> None:
-        book = self._books[self.market(dataset).name]
+        book = self.book(dataset)
         elsewhere = self._daily_gains - book.days * len(book.ledgers)
         for _ in book.add_by_block(samples):
             self._daily_gains = elsewhere + book.days * len(book.ledgers)

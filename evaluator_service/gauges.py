@@ -1,0 +1,77 @@
+"""Gauges of the named `Track` streams that are open on this replica."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from prometheus_client import CollectorRegistry, Metric
+from prometheus_client.core import GaugeMetricFamily
+
+from ticktree.results import Report
+
+MAX_EXPORTED_APPROACHES = 1000
+
+_LABELS = ["stream", "approach"]
+# Each gauge's name, the field of the report that it shows, and its help.
+_FIGURES = (
+    ("samples", "samples", "Samples counted."),
+    ("gain", "net_profit", "Net profit so far, in money."),
+    ("drawdown", "current_drawdown", "How far the gain is below its peak, in money."),
+    ("max_drawdown", "max_drawdown", "The largest drawdown so far, in money."),
+    ("c_i", "c_i", "The increase coefficient."),
+    ("final_percentage", "final_percentage", "The gain between the bounds of hindsight."),
+    ("flat_final_percentage", "flat_final_percentage", "The final percentage of doing nothing."),
+)
+
+
+@dataclass(eq=False)
+class Tracked:
+    name: str
+    reports: list[Report] = field(default_factory=list)
+
+
+class TrackGauges:
+    """Reads each stream's latest reports when scraped. Of two with one name, the newer shows."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._streams: list[Tracked] = []
+        self._lock = threading.Lock()
+        registry.register(self)
+
+    @contextmanager
+    def showing(self, name: str) -> Iterator[Tracked]:
+        stream = Tracked(name)
+        with self._lock:
+            self._streams.append(stream)
+        try:
+            yield stream
+        finally:
+            with self._lock:
+                self._streams.remove(stream)
+
+    def collect(self) -> Iterator[Metric]:
+        with self._lock:
+            latest = {stream.name: stream.reports for stream in self._streams if stream.name}
+        rows = [([name, each.approach], each) for name in latest for each in latest[name]]
+        shown = rows[:MAX_EXPORTED_APPROACHES]
+        for name, source, help_text in _FIGURES:
+            family = GaugeMetricFamily(f"ticktree_track_{name}", help_text, labels=_LABELS)
+            for labels, report in shown:
+                if (value := getattr(report, source)) is not None:
+                    family.add_metric(labels, value)
+            yield family
+        passed = GaugeMetricFamily(
+            "ticktree_track_condition_passed",
+            "1 while a condition of applicability is met.",
+            labels=[*_LABELS, "condition"],
+        )
+        for labels, report in shown:
+            for condition in report.conditions:
+                passed.add_metric([*labels, condition.name], condition.passed)
+        yield passed
+        yield GaugeMetricFamily(
+            "ticktree_track_omitted",
+            "Approaches of named streams that are past the limit on gauges.",
+            len(rows) - len(shown),
+        )

@@ -1,0 +1,36 @@
+"""Puts the evaluator together and runs it."""
+
+from prometheus_client import CollectorRegistry
+
+from evaluator_service.core.study import evaluate_datasets
+from evaluator_service.gauges import TrackGauges
+from evaluator_service.servicer import EvaluatorServicer
+from ticktree.datasets import Dataset
+from ticktree.runtime.auth import Role
+from ticktree.runtime.server import Method, Server
+from ticktree.runtime.settings import ServerSettings
+from ticktree.v1 import evaluator_pb2 as pb
+
+
+def compile_kernels() -> None:
+    """Each kernel has one signature, so one small evaluation compiles them all."""
+    evaluate_datasets([Dataset("warm-up", [1.0, 2.0], [1.0, 0.0])])
+
+
+def build(settings: ServerSettings) -> Server:
+    compile_kernels()
+    registry = CollectorRegistry()
+    servicer = EvaluatorServicer(TrackGauges(registry))
+    methods = {
+        "Evaluate": Method(servicer.evaluate, Role.READ),
+        "Rank": Method(servicer.rank, Role.READ),
+        # A named stream writes to the dashboards and alerts.
+        "Track": Method(servicer.track, Role.WRITE),
+    }
+    service = pb.DESCRIPTOR.services_by_name["EvaluatorService"]
+    return Server(settings, service, methods, registry=registry)
+
+
+def serve(settings: ServerSettings) -> None:
+    """Serve until SIGTERM or SIGINT."""
+    build(settings).run()
