@@ -4,6 +4,7 @@ Command modules import NumPy, gRPC, Numba and Polars inside their functions, so 
 answers at once.
 """
 
+import io
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -19,8 +20,10 @@ from ticktree_lab.cli.output import note
 # Each command's name, and its function as "module:function" within this package.
 COMMANDS: dict[str, str] = {
     "inspect": "inspect:inspect",
+    "evaluate": "evaluate:evaluate",
     "predictor": "serve:predictor",
     "evaluator": "serve:evaluator",
+    "simulate": "simulate:simulate",
     "create": "instruments:create",
     "feed": "feed:feed",
     "show": "instruments:show",
@@ -110,4 +113,6 @@ def _fail(sentence: str, status: int = 1) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A narrow encoding must not cost the answer.
     sys.exit(run(sys.argv[1:]))
