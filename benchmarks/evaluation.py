@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-import ticktree_lab.evaluation
 from benchmarks.figures import Comparison, Figure, require_close
 from benchmarks.prices import momentum
 from benchmarks.rig import Rig
 from benchmarks.timing import back_to_back, interleaved
 from ticktree.results import Report
+from ticktree_lab.evaluation import evaluate
 
 COMMISSION = 0.0013
 # vectorbt keeps a running balance of a million in plain sums.
@@ -28,21 +28,21 @@ def check_against_vectorbt(rig: Rig, reports: Sequence[Report]) -> None:
 
 def _reports(rig: Rig, where: str, goal: float, evaluator: Any) -> Iterator[Figure]:
     for approaches, samples in rig.size([(1, 10**6), (200, 5000)], [(1, 10**5), (20, 5000)]):
-        times, prices, *_ = rig.prices.ticks(samples, apart_ns=60 * 10**9)
+        times, prices, *_ = rig.prices.ticks(samples)
         positions = momentum(prices, approaches)
         np.savez(file := rig.folder / "report.npz", prices=prices, positions=[*positions.values()])
         rig.vectorbt.call("prepare", [str(file)], COMMISSION, 0)
-        evaluate = partial(
-            ticktree_lab.evaluation.evaluate,
+        job = partial(
+            evaluate,
             prices,
             positions,
             times=times,
             commission=COMMISSION,
             evaluator=evaluator,
         )
-        reports = evaluate().reports
+        reports = job().reports
         jobs = {
-            f"full report {where}, {approaches} × {samples:,}": back_to_back(evaluate, 1, 0),
+            f"full report {where}, {approaches} × {samples:,}": back_to_back(job, 1, 0),
             _VECTORBT: rig.vectorbt.round("score"),
         }
         ours, peer = interleaved(jobs, rig.size(25, 3))

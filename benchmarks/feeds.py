@@ -8,7 +8,6 @@ from typing import Any
 import grpc
 
 from benchmarks.figures import require, require_close
-from benchmarks.prices import SECOND_NS
 from benchmarks.rig import SETTINGS, Deployment, Rig
 from predictor_service.core.instrument import Instrument, decisions_of
 from ticktree.decisions import Decision
@@ -17,7 +16,6 @@ from ticktree.ticks import Ticks
 from ticktree.v1 import predictor_pb2 as pb
 from ticktree.v1.predictor_pb2_grpc import PredictorServiceStub
 
-MINUTE_NS = 60 * SECOND_NS
 _HISTORY = 100_000
 _MOST_LIVE_TICKS = 100_000
 
@@ -34,7 +32,7 @@ class Feed:
 
     def __init__(self, rig: Rig, deployment: Deployment) -> None:
         self.client, self._address = deployment.client, deployment.server.address
-        self._ticks = rig.prices.ticks(_HISTORY + _MOST_LIVE_TICKS, apart_ns=MINUTE_NS)
+        self._ticks = rig.prices.ticks(_HISTORY + _MOST_LIVE_TICKS)
         self.name = rig.trained(self.client, self._ticks.rows(0, _HISTORY))
         live = self._ticks.rows(_HISTORY, _HISTORY + _MOST_LIVE_TICKS)
         self.ticks = zip(live.times_ns.tolist(), live.prices.tolist(), strict=True)
@@ -81,7 +79,7 @@ class Universe:
 
     def __init__(self, rig: Rig, client: Any, count: int, settings: Settings = SETTINGS) -> None:
         self._client, self._settings, self._sent = client, settings, self._HISTORY
-        self._ticks = rig.prices.ticks(count + 10 * self._HISTORY, apart_ns=MINUTE_NS)
+        self._ticks = rig.prices.ticks(count + 10 * self._HISTORY)
         self._prices = self._ticks.prices.tolist()
         self.names = [rig.trained(client, self._so_far(n), settings) for n in range(count)]
 

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ticktree.durations import DAY, MINUTE
 from ticktree.ticks import Ticks
 from ticktree_lab import simulated
 from ticktree_lab.files import read_prices
@@ -14,8 +15,8 @@ from ticktree_lab.files import read_prices
 Floats = NDArray[np.float64]
 
 DATA_FILE = "intraday/USDJPY_1m.csv.gz"
-SECOND_NS = 10**9
-_START_NS = 1_514_764_800 * SECOND_NS  # 2018-01-01 00:00 UTC
+START_NS = 1_514_764_800 * 10**9  # 2018-01-01 00:00 UTC
+_LONGEST_NS = 5 * 365 * DAY
 _TWO_YEARS_OF_MINUTES = 744_000
 
 
@@ -35,14 +36,14 @@ class Prices:
                 f"{len(file.prices):,} bars of {DATA_FILE}", Ticks(file.times_ns, file.prices)
             )
         prices = simulated.planted(_TWO_YEARS_OF_MINUTES, seed=1)[1].round(3)
-        times = _START_NS + 60 * SECOND_NS * np.arange(len(prices))
+        times = START_NS + MINUTE * np.arange(len(prices))
         return cls(f"{len(prices):,} simulated minute bars with a pattern", Ticks(times, prices))
 
-    def ticks(self, count: int, start: int = 0, apart_ns: int = SECOND_NS) -> Ticks:
-        """Any stretch of an endless feed, which runs through the bars' prices and back again."""
-        numbers, last = np.arange(start, start + count), len(self.bars.prices) - 1
-        rows = last - np.abs(numbers % (2 * last) - last)
-        return Ticks(_START_NS + apart_ns * numbers, self.bars.prices[rows])
+    def ticks(self, count: int) -> Ticks:
+        """The bars' prices, there and back as often as needed, at most a minute apart."""
+        prices = np.resize(np.append(self.bars.prices, self.bars.prices[-2:0:-1]), count)
+        apart_ns = min(MINUTE, _LONGEST_NS // count)
+        return Ticks(START_NS + apart_ns * np.arange(count), prices)
 
 
 def momentum(prices: Floats, approaches: int) -> dict[str, Floats]:

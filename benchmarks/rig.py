@@ -7,13 +7,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import ticktree
 from benchmarks.peers import MLServer, Worker, environment
 from benchmarks.prices import Prices
 from tests import harness
 from ticktree.settings import Settings
+from ticktree.ticks import Ticks
 
 T = TypeVar("T")
 
@@ -42,7 +43,7 @@ def deployment(appendfsync: str = "everysec") -> Iterator[Deployment]:
 
 
 @contextmanager
-def evaluator_deployment() -> Iterator[tuple[harness.Service, "ticktree.Evaluator"]]:
+def evaluator_deployment() -> Iterator[tuple[harness.Service, ticktree.Evaluator]]:
     with harness.evaluator() as server, ticktree.Evaluator(server.address, timeout=600) as client:
         harness.eventually(server.ready, 300)
         yield server, client
@@ -68,7 +69,9 @@ class Rig(ExitStack):
         """An instrument name that is not taken."""
         return f"I{next(self._numbers)}"
 
-    def trained(self, client: ticktree.Predictor, ticks: Any, settings: Settings = SETTINGS) -> str:
+    def trained(
+        self, client: ticktree.Predictor, ticks: Ticks, settings: Settings = SETTINGS
+    ) -> str:
         """The name of a new instrument that has learned some ticks."""
         client.create(name := self.name(), settings)
         client.observe(name, ticks.times_ns, ticks.prices)
@@ -83,7 +86,7 @@ class Rig(ExitStack):
         return self.enter_context(deployment("always"))
 
     @cached_property
-    def evaluator(self) -> tuple[harness.Service, "ticktree.Evaluator"]:
+    def evaluator(self) -> tuple[harness.Service, ticktree.Evaluator]:
         return self.enter_context(evaluator_deployment())
 
     @cached_property

@@ -7,9 +7,9 @@ from time import perf_counter
 import numpy as np
 
 import ticktree
+from benchmarks.prices import START_NS
 from benchmarks.workers.pipe import serve
 
-_START_NS = 1_514_764_800 * 10**9
 _APART_NS = 10**8
 
 
@@ -18,7 +18,7 @@ class Loader:
         self._client, self._name = ticktree.Predictor(address, timeout=60), name
         prices = np.load(file)
         self._prices = np.append(prices, prices[::-1])
-        self._times = _START_NS + _APART_NS * np.arange(len(self._prices))
+        self._times = START_NS + _APART_NS * np.arange(len(self._prices))
         self._stopping, self._thread = threading.Event(), ThreadPoolExecutor(1)
 
     def start(self) -> None:
