@@ -22,6 +22,9 @@ from ticktree.errors import (
 _LAZY = {
     "AsyncEvaluator": "ticktree.client.evaluator_aio",
     "AsyncPredictor": "ticktree.client.predictor_aio",
+    "Criteria": "ticktree.datasets",
+    "Dataset": "ticktree.datasets",
+    "Evaluation": "ticktree.results",
     "Evaluator": "ticktree.client.evaluator",
     "Predictor": "ticktree.client.predictor",
     "Settings": "ticktree.settings",
@@ -33,6 +36,8 @@ if TYPE_CHECKING:
     from ticktree.client.evaluator_aio import AsyncEvaluator
     from ticktree.client.predictor import Predictor
     from ticktree.client.predictor_aio import AsyncPredictor
+    from ticktree.datasets import Criteria, Dataset
+    from ticktree.results import Evaluation
     from ticktree.settings import Settings
     from ticktree.ticks import Ticks
 else:
@@ -53,7 +58,10 @@ __all__ = [
     "AsyncPredictor",
     "Conflict",
     "Costs",
+    "Criteria",
     "DataLoss",
+    "Dataset",
+    "Evaluation",
     "Evaluator",
     "InvalidInput",
     "LimitExceeded",
