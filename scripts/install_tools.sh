@@ -24,8 +24,8 @@ from_conda() {
     [ "$conda" = - ] && return 1
     for client in micromamba mamba conda; do
         has $client || continue
-        run $client create --yes --quiet --prefix "$PWD/.tools/$conda" \
-            --override-channels --channel conda-forge "$conda" && return 0
+        run $client create --yes --quiet --prefix "$PWD/.tools/${conda%% *}" \
+            --override-channels --channel conda-forge $conda && return 0
     done
     return 1
 }
@@ -62,7 +62,7 @@ for program; do
     node) conda=nodejs apt="nodejs npm" dnf="nodejs npm" brew=node ;;
     chromium) conda=- apt=chromium dnf=chromium brew=chromium ;;
     kubectl) conda=kubernetes-client apt=- dnf=kubernetes-client brew=kubernetes-cli ;;
-    kube-apiserver) conda=kubernetes-server apt=- dnf=- brew=- ;;
+    kube-apiserver) conda="kubernetes-server kubernetes-client" apt=- dnf=- brew=- ;;
     etcd) conda=etcd apt=- dnf=etcd brew=etcd ;;
     docker-compose) conda=docker-compose apt=- dnf=docker-compose brew=docker-compose ;;
     prometheus | promtool) conda=- apt=prometheus dnf=prometheus brew=prometheus ;;

@@ -1,0 +1,44 @@
+# Headless, so that each client connects to every pod and takes turns over them.
+apiVersion: v1
+kind: Service
+metadata:
+  name: ticktree-predictor
+  labels: {app.kubernetes.io/name: ticktree, app.kubernetes.io/component: predictor}
+spec:
+  clusterIP: None
+  selector: {app.kubernetes.io/name: ticktree, app.kubernetes.io/component: predictor}
+  ports:
+    - {name: grpc, port: 50051, appProtocol: grpc}
+    - {name: metrics, port: 9051}
+---
+# server.patch.yaml adds what the two services have in common.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: ticktree-predictor
+  labels: {app.kubernetes.io/name: ticktree, app.kubernetes.io/component: predictor}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: ticktree, app.kubernetes.io/component: predictor}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: ticktree, app.kubernetes.io/component: predictor}
+    spec:
+      containers:
+        - name: server
+          args: [predictor, --listen, "0.0.0.0:50051", --metrics-listen, "0.0.0.0:9051"]
+          ports:
+            - {name: grpc, containerPort: 50051}
+            - {name: metrics, containerPort: 9051}
+          env:
+            - {name: TICKTREE_STORE_PASSWORD_FILE, value: /run/secrets/redis/redis.password}
+            - {name: TICKTREE_CACHE_MEGABYTES, value: "1024"}
+          # One process uses about one core. A CPU limit would throttle it in mid-tick.
+          resources:
+            requests: {cpu: "1", memory: 1536Mi}
+            limits: {memory: 2Gi}
+          volumeMounts:
+            - {name: redis, mountPath: /run/secrets/redis, readOnly: true}
+      volumes:
+        - name: redis
+          secret: {secretName: ticktree-redis, defaultMode: 288}  # 0440

@@ -1,0 +1,144 @@
+"""A real kube-apiserver judges the manifests. It has no nodes, so nothing is scheduled."""
+
+import json
+import os
+import secrets as random_secrets
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.deploy.manifests import OVERLAYS, render
+from tests.harness.certificates import Authority
+from tests.harness.processes import ROOT, Process, eventually, free_port, tool
+
+
+class Cluster:
+    def __init__(self, kubeconfig):
+        path = os.pathsep.join([str(Path(tool("kubectl")).parent), os.environ["PATH"]])
+        home = str(kubeconfig.parent)
+        self.env = os.environ | {"KUBECONFIG": str(kubeconfig), "PATH": path, "HOME": home}
+
+    def run(self, *command, text=None, **env):
+        return subprocess.run(
+            command, input=text, env=self.env | env, text=True, capture_output=True, cwd=ROOT
+        )
+
+    def apply(self, manifest):
+        options = ["--server-side", "--warnings-as-errors", "-f", "-"]
+        return self.run("kubectl", "apply", *options, text=json.dumps(manifest))
+
+    def get(self, *names):
+        done = self.run("kubectl", "get", "--namespace", "ticktree", "-o", "json", *names)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    def deploy(self, overlay, secrets):
+        arguments = [f"OVERLAY={overlay}", "IMAGE=registry.example/ticktree:1", "MONITORING=1"]
+        done = self.run("make", "deploy", *arguments, SECRETS_FOLDER=str(secrets))
+        assert done.returncode == 0, done.stderr
+
+
+def operator_definition(kind):
+    """Stands in for the Prometheus Operator's own definition, and accepts any fields."""
+    plural = f"{kind.lower()}s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.monitoring.coreos.com"},
+        "spec": {
+            "group": "monitoring.coreos.com",
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+        },
+    }
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    authority = Authority(tmp_path / "pki")
+    cert, key = authority.issue("apiserver", "127.0.0.1")
+    token, port = random_secrets.token_hex(), free_port()
+    (tmp_path / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+    store, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    server = {
+        "server": f"https://127.0.0.1:{port}",
+        "certificate-authority": str(authority.ca_file),
+    }
+    kubeconfig = {
+        "clusters": [{"name": "test", "cluster": server}],
+        "users": [{"name": "test", "user": {"token": token}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "current-context": "test",
+    }
+    (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
+    etcd = [
+        tool("etcd"),
+        f"--listen-client-urls={store}",
+        f"--advertise-client-urls={store}",
+        f"--listen-peer-urls={peers}",
+        f"--initial-advertise-peer-urls={peers}",
+        f"--initial-cluster=default={peers}",
+    ]
+    apiserver = [
+        tool("kube-apiserver"),
+        f"--etcd-servers={store}",
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        "--endpoint-reconciler-type=none",
+        f"--secure-port={port}",
+        f"--tls-cert-file={cert}",
+        f"--tls-private-key-file={key}",
+        f"--token-auth-file={tmp_path / 'tokens.csv'}",
+        f"--service-account-key-file={key}",
+        f"--service-account-signing-key-file={key}",
+        "--service-account-issuer=https://127.0.0.1",
+        "--service-cluster-ip-range=10.96.0.0/16",
+    ]
+    cluster = Cluster(tmp_path / "kubeconfig")
+    with Process(etcd), Process(apiserver) as process:
+
+        def ready():
+            assert process.running, process.output
+            return cluster.run("kubectl", "get", "--raw", "/readyz").returncode == 0
+
+        eventually(ready, 180)
+        for kind in ("ServiceMonitor", "PrometheusRule"):
+            assert cluster.apply(operator_definition(kind)).returncode == 0
+            eventually(lambda kind=kind: cluster.run("kubectl", "get", kind).returncode == 0)
+        yield cluster
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_make_deploy_is_accepted_under_restricted_with_no_warning(cluster, overlay, tmp_path):
+    cluster.deploy(overlay, tmp_path / "first")
+    predictor = cluster.get("deployment", "ticktree-predictor")
+    container = predictor["spec"]["template"]["spec"]["containers"][0]
+    assert container["image"] == "registry.example/ticktree:1"
+    assert cluster.get("servicemonitor,prometheusrule")["items"]
+
+    before = cluster.get("secrets")["items"]
+    cluster.deploy(overlay, tmp_path / "another-clone")
+    assert cluster.get("secrets")["items"] == before
+
+    unconfined = render(f"k8s/overlays/{overlay}")["Deployment", "ticktree-predictor"]
+    unconfined["metadata"]["name"] = "unconfined"
+    del unconfined["spec"]["template"]["spec"]["securityContext"]
+    refusal = cluster.apply(unconfined)
+    assert refusal.returncode != 0
+    assert "restricted" in refusal.stderr
+
+
+def test_the_service_monitor_names_secrets_and_ports_that_exist(secrets):
+    monitor = render("k8s/monitoring")["ServiceMonitor", "ticktree"]["spec"]
+    (endpoint,) = monitor["endpoints"]
+    for source in (endpoint["authorization"]["credentials"], endpoint["tlsConfig"]["ca"]["secret"]):
+        assert source["key"] in render(secrets)["Secret", source["name"]]["data"]
+    names = subprocess.check_output(["openssl", "x509", "-text", "-in", secrets / "tls.crt"])
+    assert f"DNS:{endpoint['tlsConfig']['serverName']},".encode() in names
+    for name in ("ticktree-predictor", "ticktree-evaluator"):
+        service = render("k8s/base")["Service", name]
+        assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+        assert endpoint["port"] in [port["name"] for port in service["spec"]["ports"]]
