@@ -32,7 +32,7 @@ def feed(
     as_json: JsonFlag = False,
 ) -> None:
     """Send a file's prices to an instrument. Ticks that it already has are skipped."""
-    check_outputs([decisions], [file])
+    check_outputs([decisions], [file, *remote.connection.files()])
     with remote.connect() as predictor:
         before = predictor.get(name)
         series = files.read_prices(file, reading)

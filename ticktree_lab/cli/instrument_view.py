@@ -1,17 +1,14 @@
 """An instrument as a JSON document, and in words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from ticktree.durations import DAY, HOUR, MINUTE, SECOND
 from ticktree.settings import Settings
-from ticktree_lab.cli.output import plain
+from ticktree_lab.verdicts import Cell, Grid
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
-    from rich.table import Table
-
     from ticktree.decisions import Answer, Decision
     from ticktree.instruments import InstrumentInfo
 
@@ -124,9 +121,9 @@ def _age(nanoseconds: int) -> str:
     return how_many(max(nanoseconds, 0) // size, noun)
 
 
-def describe(info: "InstrumentInfo", answer: "Answer") -> list["RenderableType"]:
+def describe(info: "InstrumentInfo", answer: "Answer") -> list[str | Grid]:
     decision, unit = answer.decision, "bps" if info.settings.unit == "bps" else "in price"
-    parts: list[RenderableType] = [f"{info.name} is {stance(decision)}."]
+    parts: list[str | Grid] = [f"{info.name} is {stance(decision)}."]
     if info.ticks and answer.stale:
         parts.append(f"This answer is stale: the last tick is {_age(answer.age_ns)} old.")
     facts = {"Ticks": f"{info.ticks:,} accepted, {info.flagged_ticks:,} of them bad prints"}
@@ -147,19 +144,19 @@ def describe(info: "InstrumentInfo", answer: "Answer") -> list["RenderableType"]
     facts["Revision"] = str(info.revision)
     options = info.settings.to_options().items()
     facts["Settings"] = ", ".join(f"{name}={_value(value)}" for name, value in options)
-    parts.append(_table({"": "left", " ": "left"}, list(facts.items()), header=False))
+    parts.append(Grid("State", ("", ""), _cells(facts.items()), left=(1,)))
     if info.lifetime_scores.moves:
         both = info.recent_scores, info.lifetime_scores
         rows = [
             [label, *(format(getattr(scores, name), form) for scores in both)]
             for label, name, form in _SCORE_ROWS
         ]
-        parts.append(_table({"Scores": "left", "recent": "right", "lifetime": "right"}, rows))
+        parts.append(Grid("Scores", ("", "Recent", "Lifetime"), _cells(rows)))
     return parts
 
 
-def listing(infos: Sequence["InstrumentInfo"]) -> "Table":
-    columns = dict.fromkeys(("Name", "Model", "Style", "Ticks", "Last tick", "Position"), "left")
+def listing(infos: Sequence["InstrumentInfo"]) -> Grid:
+    headings = ("Name", "Model", "Style", "Ticks", "Last tick", "Position")
     rows = [
         [
             info.name,
@@ -171,17 +168,8 @@ def listing(infos: Sequence["InstrumentInfo"]) -> "Table":
         ]
         for info in infos
     ]
-    return _table(columns | {"Ticks": "right"}, rows)
+    return Grid(how_many(len(infos), "instrument"), headings, _cells(rows), left=(1, 2, 4, 5))
 
 
-def _table(
-    columns: Mapping[str, Any], rows: Sequence[Sequence[str]], header: bool = True
-) -> "Table":
-    from rich.table import Table
-
-    table = Table(box=None, pad_edge=False, show_header=header)
-    for title, justify in columns.items():
-        table.add_column(title, justify=justify, overflow="fold")
-    for row in rows:
-        table.add_row(*map(plain, row))
-    return table
+def _cells(rows: Iterable[Iterable[str]]) -> list[list[Cell]]:
+    return [[Cell(text) for text in row] for row in rows]

@@ -19,6 +19,7 @@ from ticktree_lab.cli.output import note
 
 # Each command's name, and its function as "module:function" within this package.
 COMMANDS: dict[str, str] = {
+    "demo": "demo:demo",
     "inspect": "inspect:inspect",
     "evaluate": "evaluate:evaluate",
     "predictor": "serve:predictor",

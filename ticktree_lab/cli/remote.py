@@ -35,8 +35,7 @@ class Remote:
     def connect(self) -> "Predictor":
         from ticktree.client.predictor import Predictor
 
-        given = {name: value for name, value in vars(self.connection).items() if value is not None}
-        return Predictor(self.predictor, **given)
+        return Predictor(self.predictor, **self.connection.keywords())
 
 
 def for_each(

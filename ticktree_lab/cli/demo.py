@@ -1,0 +1,124 @@
+"""`ticktree demo`."""
+
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+from ticktree_lab.cli.model_options import ModelOptions
+from ticktree_lab.cli.options import CostOptions, JsonFlag
+from ticktree_lab.cli.output import note, plain, print_json, show
+from ticktree_lab.demo import services
+from ticktree_lab.files import ReadOptions
+from ticktree_lab.files.output import check_outputs
+
+if TYPE_CHECKING:
+    from ticktree.datasets import Dataset
+    from ticktree.results import Evaluation
+
+_REPORT = "ticktree-demo.html"
+_COSTS = ("commission", "slippage", "cost_bps")
+_ASSUMED_COST_BPS = 1.0
+
+
+class Outcome(NamedTuple):
+    title: str
+    datasets: "list[Dataset]"
+    evaluation: "Evaluation"
+
+
+def demo(
+    file: Annotated[
+        Path | None, typer.Argument(help="Prices to use in place of the samples.")
+    ] = None,
+    *,
+    store: Annotated[str | None, "A Redis URL. By default, a temporary file."] = None,
+    store_password_file: Annotated[Path | None, "The password of that Redis."] = None,
+    report: Annotated[Path | None, f"Where to write the report. By default {_REPORT}."] = None,
+    model: ModelOptions,
+    costs: CostOptions,
+    reading: ReadOptions,
+    as_json: JsonFlag = False,
+) -> None:
+    """Start both services, stream prices through them, and print the ranked verdicts."""
+    if report is None and os.access(".", os.W_OK):
+        report = Path(_REPORT)
+    check_outputs([report], [file, model.settings, store_password_file])
+    options, notes = model.to_options(costs), []
+    if not options.keys() & _COSTS:
+        options["cost_bps"] = _ASSUMED_COST_BPS
+        notes.append("Each trade is charged 1 basis point each way; --cost-bps changes that.")
+
+    with (
+        services.Interruption() as interruption,
+        services.running(store, store_password_file, interruption) as (predictor, evaluator),
+    ):
+        # These load while the servers start.
+        from ticktree.client.evaluator import Evaluator
+        from ticktree.client.predictor import Predictor
+        from ticktree_lab.demo import markets, trading
+
+        variants = trading.approaches(options)
+        groups = [markets.from_file(file, reading)] if file else [markets.real(), markets.planted()]
+        notes += groups[0].notes
+        note(*notes, "Starting both services. The first run compiles their kernels.")
+        with Predictor(address := predictor.wait_for_address()) as client:
+            note(f"Streaming prices through the predictor at {address}.")
+            traded = [
+                [
+                    trading.trade(client, each, variants, interruption.check)
+                    for each in group.markets
+                ]
+                for group in groups
+            ]
+        with Evaluator(address := evaluator.wait_for_address()) as judge:
+            note(f"Streaming prices and positions through the evaluator at {address}.")
+            outcomes = [
+                Outcome(group.title, datasets, judge.evaluate(datasets))
+                for group, datasets in zip(groups, traded, strict=True)
+            ]
+
+    report = (report or Path(tempfile.mkdtemp(prefix="ticktree-report-"), _REPORT)).absolute()
+    if not as_json:
+        _show(outcomes)
+    _write_report(report, outcomes, notes)
+    if as_json:
+        main, *others = (outcome.evaluation for outcome in outcomes)
+        print_json(main.to_dict() | {"simulated": others[0] if others else None, "report": report})
+    note(f"Wrote the report to {report}")
+
+
+def _show(outcomes: list[Outcome]) -> None:
+    from rich.rule import Rule
+    from rich.text import Text
+
+    from ticktree_lab import verdicts
+
+    parts = [
+        part
+        for title, _, evaluation in outcomes
+        for part in (
+            Rule(Text(plain(title), "bold"), align="left"),
+            verdicts.verdict(evaluation),
+            verdicts.ranking(evaluation),
+            verdicts.conditions(evaluation),
+        )
+    ]
+    show(*parts)
+
+
+def _write_report(path: Path, outcomes: list[Outcome], notes: list[str]) -> None:
+    from ticktree_lab import verdicts
+    from ticktree_lab.report import Page, gain_curves, write_report
+
+    (title, datasets, evaluation), *others = outcomes
+    tables = [
+        replace(grid, title=f"{other.title}. {grid.title}")
+        for other in others
+        for grid in (verdicts.ranking(other.evaluation), verdicts.conditions(other.evaluation))
+    ]
+    curves = gain_curves(datasets, evaluation)
+    write_report(path, Page(evaluation, curves, f"Demo. {title}", tables=tables, notes=notes))

@@ -1,0 +1,1 @@
+"""`ticktree demo`: the whole loop, through both services as real processes."""
