@@ -7,7 +7,7 @@ import grpc
 
 from evaluator_service.core import checkpoint
 from evaluator_service.core.book import Book
-from evaluator_service.core.limits import MAX_TRACKED_APPROACHES, check_names
+from evaluator_service.core.limits import MAX_TRACKED_APPROACHES, check_name
 from evaluator_service.core.rating import rate
 from evaluator_service.core.reports import build_reports
 from evaluator_service.core.study import Study
@@ -71,7 +71,7 @@ class EvaluatorServicer:
 
 def _open(start: pb.TrackStart) -> Book:
     if start.name:
-        check_names("stream", [start.name])
+        check_name("stream", start.name)
     if len(start.dataset.approaches) > MAX_TRACKED_APPROACHES:
         raise LimitExceeded(f"Track takes at most {MAX_TRACKED_APPROACHES:,} approaches.")
     market = messages.market_from_proto(start.dataset)

@@ -13,8 +13,8 @@ from ticktree.datasets import Column, Market, Samples
 from ticktree.errors import InvalidInput
 
 # A block's columns should stay in the processor's cache, yet be worth the calls that they take.
-_BLOCK_VALUES = 1 << 18
-_BLOCK_ROWS = range(256, 16_384)
+_BLOCK_VALUES = 1 << 19
+_BLOCK_ROWS = range(256, 32_768)
 
 _NO_INTEGERS = np.empty(0, np.int64)
 _NO_FLOATS = np.empty(0)
@@ -54,16 +54,14 @@ class Book:
     def add_by_block(self, samples: Samples) -> Iterator[Block]:
         samples.check_shape(self.market)
         size = min(max(_BLOCK_VALUES // len(self.ledgers), _BLOCK_ROWS.start), _BLOCK_ROWS.stop)
-        floats = np.empty((8, min(size, len(samples))))
-        integers = np.empty((3, floats.shape[1]), np.int64)
+        rows = min(size, len(samples))
+        floats, integers = np.empty((12, rows)), np.empty((3, rows), np.int64)
         for start in range(0, len(samples), size):
             block = samples if len(samples) <= size else samples[start : start + size]
-            prices, moves, fees, slips, own_slips, curve, tolerances, trade_gains = (
-                column[: len(block)] for column in floats
-            )
-            prices[:] = block.prices
-            tape = Tape(prices, moves, fees, slips, integers[0], integers[1])
-            workings = Workings(own_slips, curve, tolerances, integers[2], trade_gains)
+            if start == 0 or len(block) < rows:
+                tape = Tape._make([*floats[:6, : len(block)], *integers[:2]])
+                workings = Workings._make([*floats[6:, : len(block)], integers[2]])
+            tape.prices[:] = block.prices
             first = self.samples
             self._advance(block, first, tape, workings)
             yield Block(first, tape, workings)

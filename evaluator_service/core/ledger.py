@@ -34,79 +34,85 @@ class Workings(NamedTuple):
     """What the steps hand to each other. Afterwards it holds the last approach's block."""
 
     slips: Floats  # s_t, where fills make it the approach's own.
+    held: Floats  # u_{t−1}
+    gains: Floats  # g_t
     curve: Floats  # G_t
     tolerances: Floats
-    exits: Integers  # The rows that close a trade.
-    trade_gains: Floats  # The gains of those trades.
+    trade_gains: Floats  # Of the trades that close in this block,
+    exits: Integers  # and the rows where they do.
+
+
+@step
+def _shift_positions(ledger: Record, positions: Floats, out: Workings) -> None:
+    out.held[0] = ledger.position
+    for row in range(len(positions) - 1):
+        out.held[row + 1] = positions[row]
+    ledger.position = positions[len(positions) - 1]
 
 
 @step
 def _slip_by_fills(
-    held: float, positions: Floats, fills: Floats, tape: Tape, point_value: float, slips: Floats
-) -> int:
-    """Where there is a fill, its distance from the price is the slippage. Count those rows."""
-    filled = 0
-    for row in range(len(positions)):
-        slips[row] = tape.slips[row]
-        if fills[row] == fills[row] and positions[row] != held:
-            distance = point_value * (fills[row] - tape.prices[row])
-            slips[row] = distance if positions[row] > held else -distance
-            filled += 1
-        held = positions[row]
-    return filled
-
-
-@step
-def _fit_trend(
-    t: float, gain: float, slope: float, change: float, above: float, residual: float
-) -> tuple[float, float, float]:
-    """Add G_t to the least-squares line by its recursive residual, in which nothing cancels.
-
-    The line is kept as its slope (`slope + change`) and as how far G is `above` it.
-    """
-    weight = 1 / (t * (t + 1))
-    surprise = (gain - slope + above) - change
-    above = surprise * ((t - 1) * (t - 2) * weight)
-    return change + surprise * (6 * weight), above, residual + surprise * above
-
-
-@step
-def _book_gains(
-    ledger: Record,
-    positions: Floats,
-    tape: Tape,
-    slips: Floats,
-    point_value: float,
-    first: int,
-    out: Workings,
+    ledger: Record, positions: Floats, fills: Floats, tape: Tape, point_value: float, out: Workings
 ) -> None:
-    """g_t = V·(y_t − y_{t−1})·u_{t−1} − C_t·|u_t − u_{t−1}|, its sum G_t, and the trend of G."""
-    held, total, error = ledger.position, ledger.gain, ledger.gain_error
-    turnover, value, slipped = ledger.turnover, ledger.traded_value, ledger.slippage
-    slope, change = ledger.slope, ledger.slope_change
-    above, residual, tolerance = ledger.above_trend, ledger.residual, ledger.tolerance
-    t = float(first)
+    """Where a trade has a fill, the fill's distance from the price is the slippage."""
     for row in range(len(positions)):
-        position, worth = positions[row], point_value * abs(tape.prices[row])
-        traded = abs(position - held)
-        gain = tape.moves[row] * held - (tape.fees[row] + slips[row]) * traded
-        total, error = add_exactly(total, error, gain)
-        turnover += traded
-        value += traded * worth
-        slipped += traded * slips[row]
-        at_stake = larger(worth * larger(abs(position), abs(held)), abs(total))
-        tolerance = larger(TOLERANCE * at_stake, tolerance)
-        out.curve[row] = total + error
-        out.tolerances[row] = tolerance
-        held = position
+        out.slips[row] = tape.slips[row]
+        if not np.isnan(fills[row]) and positions[row] != out.held[row]:
+            distance = point_value * (fills[row] - tape.prices[row])
+            out.slips[row] = distance if positions[row] > out.held[row] else -distance
+            ledger.filled += 1
 
-        t += 1
-        change, above, residual = _fit_trend(t, gain, slope, change, above, residual)
+
+@step
+def _one_step_gains(
+    positions: Floats, tape: Tape, slips: Floats, point_value: float, out: Workings
+) -> None:
+    """g_t = V·(y_t − y_{t−1})·u_{t−1} − C_t·|u_t − u_{t−1}|, and the tolerance of V·|y·u|."""
+    for row in range(len(positions)):
+        traded = abs(positions[row] - out.held[row])
+        out.gains[row] = tape.moves[row] * out.held[row] - (tape.fees[row] + slips[row]) * traded
+    for row in range(len(positions)):
+        units = larger(abs(positions[row]), abs(out.held[row]))
+        out.tolerances[row] = TOLERANCE * point_value * abs(tape.prices[row]) * units
+
+
+@step
+def _book_turnover(
+    ledger: Record, positions: Floats, tape: Tape, slips: Floats, out: Workings
+) -> None:
+    turnover, value, slipped = ledger.turnover, ledger.traded_value, ledger.slippage
+    for row in range(len(positions)):
+        traded = abs(positions[row] - out.held[row])
+        turnover += traded
+        value += traded * abs(tape.prices[row])
+        slipped += traded * slips[row]
+    ledger.turnover, ledger.traded_value, ledger.slippage = turnover, value, slipped
+
+
+@step
+def _book_curve(ledger: Record, tape: Tape, first: int, out: Workings) -> None:
+    """Sum G_t, and add it to its least-squares line by its recursive residual, the `surprise`.
+
+    Nothing cancels, because the line is kept as its slope and as how far G is `above` it.
+    """
+    total, error, tolerance = ledger.gain, ledger.gain_error, ledger.tolerance
+    slope, change = ledger.slope, ledger.slope_change
+    above, residual = ledger.above_trend, ledger.residual
+    for row in range(len(out.gains)):
+        gain = out.gains[row]
+        total, error = add_exactly(total, error, gain)
+        out.curve[row] = total + error
+        tolerance = larger(larger(out.tolerances[row], TOLERANCE * abs(total)), tolerance)
+        out.tolerances[row] = tolerance
+
+        surprise = (gain - slope + above) - change
+        above = surprise * tape.residual_shares[row]
+        change += surprise * tape.slope_shares[row]
+        residual += surprise * above
         # Late corrections are too small to survive being added to the slope one at a time.
         if (first + row) & (first + row - 1) == 0:
             slope, change = add_exactly(slope, 0.0, change)
     ledger.gain, ledger.gain_error, ledger.tolerance = total, error, tolerance
-    ledger.turnover, ledger.traded_value, ledger.slippage = turnover, value, slipped
     ledger.slope, ledger.slope_change = slope, change
     ledger.above_trend, ledger.residual = above, residual
 
@@ -143,8 +149,9 @@ def _book_drawdown(ledger: Record, tape: Tape, first: int, out: Workings) -> Non
 
 
 @step
-def _side(position: float) -> int:
-    return int(position > 0) - int(position < 0)
+def _leaves(held: float, position: float) -> bool:
+    """Whether a long or a short ends here."""
+    return ((held > 0) & (position <= 0)) | ((held < 0) & (position >= 0))
 
 
 @step
@@ -152,21 +159,23 @@ def _book_positions(
     ledger: Record, positions: Floats, tape: Tape, first: int, out: Workings
 ) -> int:
     """Count the samples on each side, and list the rows that close a trade. Return how many."""
-    side, exits, entry, long, short = _side(ledger.position), 0, -1, 0, 0
+    exits = long = short = 0
     for row in range(len(positions)):
         long += positions[row] > 0
         short += positions[row] < 0
-    for row in range(len(positions)):
-        turned = _side(positions[row]) != side
-        out.exits[exits] = row
-        exits += turned & (side != 0)
-        entry = row if turned else entry
-        side = _side(positions[row])
-    if entry >= 0:
-        ledger.entry_index, ledger.entry_price = first + entry, tape.prices[entry]
+        out.exits[row] = _leaves(out.held[row], positions[row])
     ledger.samples_long += long
     ledger.samples_short += short
-    ledger.position = positions[len(positions) - 1]
+    # Flags become a list of rows in place, with no branch to mispredict.
+    for row in range(len(positions)):
+        flag = out.exits[row]
+        out.exits[np.uint64(exits)] = row
+        exits += flag
+    # Seen backwards, an entry is an exit.
+    for row in range(len(positions) - 1, -1, -1):
+        if _leaves(positions[row], out.held[row]):
+            ledger.entry_index, ledger.entry_price = first + row, tape.prices[row]
+            break
     return exits
 
 
@@ -230,13 +239,14 @@ def advance_ledgers(
     for approach in range(len(ledgers)):
         ledger: Record = ledgers[approach]
         taken, slips = positions[approach], tape.slips
+        _shift_positions(ledger, taken, out)
         if len(fills):
+            _slip_by_fills(ledger, taken, fills[approach], tape, point_value, out)
             slips = out.slips
-            ledger.filled += _slip_by_fills(
-                ledger.position, taken, fills[approach], tape, point_value, slips
-            )
         before = ledger.gain + ledger.gain_error
-        _book_gains(ledger, taken, tape, slips, point_value, first, out)
+        _one_step_gains(taken, tape, slips, point_value, out)
+        _book_turnover(ledger, taken, tape, slips, out)
+        _book_curve(ledger, tape, first, out)
         _book_drawdown(ledger, tape, first, out)
         exits = _book_positions(ledger, taken, tape, first, out)
         _book_trades(ledger, taken, tape, slips, exits, out)

@@ -16,15 +16,18 @@ MAX_DAILY_GAINS = 5_000_000
 MAX_MAGNITUDE = 1e18
 
 
+def check_name(kind: str, name: str) -> None:
+    if not name:
+        raise InvalidInput(f"Every {kind} needs a name.")
+    if len(name) > MAX_NAME_LENGTH:
+        raise LimitExceeded(
+            f"The {kind} name {name[:20]!r}… is over {MAX_NAME_LENGTH} characters long."
+        )
+
+
 def check_names(kind: str, names: Iterable[str]) -> None:
-    """Refuse empty, overlong and repeated names."""
     for name, count in Counter(names).items():
-        if not name:
-            raise InvalidInput(f"Every {kind} needs a name.")
-        if len(name) > MAX_NAME_LENGTH:
-            raise LimitExceeded(
-                f"The {kind} name {name[:20]!r}… is over {MAX_NAME_LENGTH} characters long."
-            )
+        check_name(kind, name)
         if count > 1:
             raise InvalidInput(f"The {kind} {name!r} is given twice.")
 
@@ -41,7 +44,7 @@ def check_size(approaches: int, datasets: int) -> None:
 
 def check_market(market: Market) -> None:
     check_size(len(market.approaches), 1)
-    check_names("data set", [market.name])
+    check_name("data set", market.name)
     check_names("approach", market.approaches)
     where = f"of data set {market.name!r}"
     if not market.approaches:

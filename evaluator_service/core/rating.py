@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from evaluator_service.core.arithmetic import Floats, Integers
-from evaluator_service.core.limits import check_names, check_size, missing_pair
+from evaluator_service.core.limits import check_name, check_size, missing_pair
 from evaluator_service.core.reports import final_percentage
 from ticktree.errors import InvalidInput
 from ticktree.jit import kernel
@@ -64,8 +64,8 @@ def _tabulate(standings: Iterable[Standing]) -> list[list[Standing]]:
     firsts: dict[str, Standing] = {}
     for entry in standings:
         if entry.approach not in rows or entry.dataset not in firsts:
-            check_names("approach", [entry.approach])
-            check_names("data set", [entry.dataset])
+            check_name("approach", entry.approach)
+            check_name("data set", entry.dataset)
             rows.setdefault(entry.approach, {})
             firsts.setdefault(entry.dataset, entry)
             check_size(len(rows), len(firsts))

@@ -170,8 +170,9 @@ def _conditions(ledger: Any, net: float, trades: _Trades, limits: Criteria) -> l
 def _report(approach: str, ledger: Any, shared: _Shared) -> Report:
     market, samples, tolerance = shared.book.market, shared.samples, ledger.tolerance
     net = _settle(ledger.gain + ledger.gain_error, tolerance)
+    traded_value = market.costs.point_value * ledger.traded_value
     fees = (market.costs.commission or 0) * ledger.turnover
-    fees += (market.costs.cost_bps or 0) * 1e-4 * ledger.traded_value
+    fees += (market.costs.cost_bps or 0) * 1e-4 * traded_value
     gross = _settle(net + fees + ledger.slippage, tolerance + TOLERANCE * fees)
     trades = _trades(ledger, net)
     conditions = _conditions(ledger, net, trades, shared.criteria)
@@ -202,7 +203,7 @@ def _report(approach: str, ledger: Any, shared: _Shared) -> Report:
         total_slippage=0.0 - ledger.slippage,
         turnover=ledger.turnover,
         break_even_cost=_ratio(gross, ledger.turnover),
-        break_even_cost_bps=_ratio(1e4 * gross, ledger.traded_value),
+        break_even_cost_bps=_ratio(1e4 * gross, traded_value),
         samples_long=ledger.samples_long,
         samples_short=ledger.samples_short,
         samples_flat=samples - ledger.samples_long - ledger.samples_short,

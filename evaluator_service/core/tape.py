@@ -37,6 +37,8 @@ class Tape(NamedTuple):
     moves: Floats  # V·(y_t − y_{t−1})
     fees: Floats  # c_t
     slips: Floats  # s_t
+    residual_shares: Floats  # How much of a surprise in G_t is left over after refitting the line,
+    slope_shares: Floats  # and how much of it goes into the slope.
     days: Integers  # Distinct dates so far.
     day_starts: Integers  # The rows that start a day, in as many places as there are such rows.
 
@@ -73,6 +75,16 @@ def _advance_bounds(market: Record, tape: Tape) -> None:
         worst = _hindsight(worst, tape.moves[row], -cost)
     market.best.long, market.best.flat, market.best.short = best
     market.worst.long, market.worst.flat, market.worst.short = worst
+
+
+@step
+def _weigh_trend(first: int, tape: Tape) -> None:
+    """The gains of recursive least squares, which on t = 1, 2, 3, … have a closed form."""
+    for row in range(len(tape.prices)):
+        t = first + 1.0 + np.int32(row)
+        weight = 1 / (t * (t + 1))
+        tape.residual_shares[row] = (t - 1) * (t - 2) * weight
+        tape.slope_shares[row] = 6 * weight
 
 
 @step
@@ -123,6 +135,7 @@ def advance_market(
     for row in range(len(spreads)):
         tape.slips[row] += point_value * larger(spreads[row], 0.0) / 2
     _advance_bounds(market, tape)
+    _weigh_trend(market.samples, tape)
     started = _count_days(market, times, tape)
     market.days += started
     market.samples += rows

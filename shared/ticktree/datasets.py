@@ -206,7 +206,7 @@ def nanoseconds(times: Any) -> NDArray[np.int64]:
     """Datetimes of any unit, or integers, as nanoseconds since the epoch."""
     # A pandas column with a zone turns into objects unless it is asked for its UTC values.
     zoned = getattr(getattr(times, "dtype", None), "tz", None) is not None
-    column = np.atleast_1d(times.values if zoned else times)
+    column = np.atleast_1d(np.asarray(times, f"M8[{times.dtype.unit}]") if zoned else times)
     if column.dtype.kind == "O" and hasattr(column.flat[0] if column.size else None, "year"):
         import polars
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
-from functools import cache
 from itertools import islice
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -46,8 +45,10 @@ def market_to_proto(market: Market) -> pb.Dataset:
 
 
 def market_from_proto(message: pb.Dataset) -> Market:
-    values = _set_fields(message) | {"name": message.name, "approaches": tuple(message.approaches)}
-    return Market(**values | {"costs": costs_from_proto(message.costs)})
+    values = _set_fields(message)
+    values.update(name=message.name, approaches=tuple(message.approaches))
+    values["costs"] = costs_from_proto(message.costs)
+    return Market(**values)
 
 
 def criteria_to_proto(criteria: Criteria | None) -> pb.Criteria:
@@ -143,8 +144,7 @@ def _pages(items: Iterable[T]) -> Iterator[list[T]]:
         yield page
 
 
-@cache
-def _layout(kind: type[Result]) -> tuple[list[str], Any, list[tuple[int, str]]]:
+def _layout(kind: Any) -> tuple[list[str], Any, list[tuple[int, str]]]:
     """A result's field names, a getter of them all, and the places of those that may be absent."""
     names = [field.name for field in fields(kind)]
     described = pb.DESCRIPTOR.message_types_by_name[kind.__name__].fields_by_name
@@ -152,13 +152,18 @@ def _layout(kind: type[Result]) -> tuple[list[str], Any, list[tuple[int, str]]]:
     return names, attrgetter(*names), optional
 
 
+_LAYOUTS = {
+    kind: _layout(kind) for kind in (Report, Condition, OpenTrade, Rating, RatedApproach, Luck)
+}
+
+
 def _values(result: Result) -> Any:
-    names, getter, _ = _layout(type(result))
+    names, getter, _ = _LAYOUTS[type(result)]
     return dict(zip(names, getter(result), strict=True))
 
 
 def _read(kind: type[R], message: Any) -> R:
-    _, getter, optional = _layout(kind)
+    _, getter, optional = _LAYOUTS[kind]
     values = list(getter(message))
     for place, name in optional:
         if not message.HasField(name):

@@ -1,0 +1,69 @@
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evaluator_service.core.checkpoint import restore
+from evaluator_service.core.reports import build_reports
+from ticktree import Costs, Criteria, DataLoss, Dataset, InvalidInput, TicktreeError, Unsupported
+from ticktree_lab import evaluate
+
+# Saved after the first four of these samples. Every later release must go on from it.
+SAVED = (Path(__file__).parents[1] / "data" / "checkpoint_v1.bin").read_bytes()
+DATASET = Dataset(
+    "x",
+    [100, 103, 101, 99, 104, 108],
+    {"a": [1, 1, -1, -1, 1, 1], "b": [0, 2, 0, 1, 1, 0]},
+    Costs(point_value=10, commission=1, slippage=0.5),
+    times=[(1_700_000_000 + 50_000 * row) * 10**9 for row in range(6)],
+)
+MARKET, SAMPLES = DATASET.split()
+
+
+def finish(saved):
+    book = restore(MARKET, saved)
+    build_reports(book, Criteria())
+    book.add(SAMPLES[4:])
+    return build_reports(book, Criteria())
+
+
+def test_the_first_format_still_resumes():
+    assert finish(SAVED) == evaluate(DATASET).reports
+
+
+def test_a_newer_format_is_refused():
+    with pytest.raises(Unsupported, match="version 2"):
+        restore(MARKET, SAVED[:4] + b"\2" + SAVED[5:])
+
+
+def test_other_costs_are_refused():
+    with pytest.raises(InvalidInput, match="another data set"):
+        restore(replace(MARKET, costs=Costs()), SAVED)
+
+
+def test_every_flipped_byte_and_every_cut_is_noticed():
+    for place in range(len(SAVED)):
+        for damaged in (
+            SAVED[:place],
+            SAVED[:place] + bytes([SAVED[place] ^ 1]) + SAVED[place + 1 :],
+        ):
+            with pytest.raises((DataLoss, Unsupported)):
+                restore(MARKET, damaged)
+
+
+@settings(max_examples=500)
+@given(
+    st.integers(3, len(SAVED) // 8 - 1),
+    st.binary(min_size=8, max_size=8) | st.sampled_from([b"\xff" * 8, bytes(8), b"\x7f" * 8]),
+)
+def test_nonsense_under_a_good_checksum_is_refused_or_harmless(word, value):
+    content = SAVED[: 8 * word] + value + SAVED[8 * word + 8 : -4]
+    try:
+        reports = finish(content + zlib.crc32(content).to_bytes(4, "little"))
+    except TicktreeError:
+        return
+    assert all(abs(report.net_profit) < float("inf") for report in reports)
+    assert all(report.trades >= 0 and report.samples > 2 for report in reports)
