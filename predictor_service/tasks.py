@@ -152,8 +152,9 @@ class Observe(Task):
     def _check_nothing_lost(self, instrument: Instrument, acknowledged: int) -> None:
         if (ticks := instrument.ticks) < acknowledged:
             raise DataLoss(
-                f"The store has lost ticks of {self.name!r}: it has {ticks:,}, and {acknowledged:,} "
-                f"were acknowledged; send again those after time {instrument.decision.time_ns}."
+                f"The store has lost ticks of {self.name!r}: it has {ticks:,} of the "
+                f"{acknowledged:,} acknowledged; send again those after time "
+                f"{instrument.decision.time_ns}."
             )
 
     def _advance(self, instrument: Instrument, packed: bytes) -> None:

@@ -12,14 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from predictor_service.core.records import EARLIEST
-from ticktree.durations import MINUTE, SECOND, WEEK
+from ticktree.durations import SECOND, WEEK
 from ticktree.errors import InvalidInput
 from ticktree.jit import Record, kernel, step, view_step
 from ticktree.settings import LARGEST
 from ticktree.ticks import Ticks
 
-# A tick further ahead of the clock would make the true ticks until then look old.
-CLOCK_TOLERANCE_NS = 5 * MINUTE
 # These leave room to add any bar, gap or week without overflow.
 FIRST_TIME, LAST_TIME = EARLIEST + 600 * WEEK, -EARLIEST - 600 * WEEK
 # Epoch seconds from 1979 to 2099. As nanoseconds, they and their thousands fall in early 1970.
@@ -47,7 +45,7 @@ class Batch(NamedTuple):
 
 def pack(ticks: Ticks) -> bytes:
     if ticks.rebase is not None:
-        ticks = ticks._replace(rebase=ticks.rebase.astype(np.int64))  # type: ignore[arg-type]
+        ticks = ticks._replace(rebase=ticks.rebase.astype(np.int64))
     mask, columns = 0, []
     for place, column in enumerate(ticks):
         if column is not None:

@@ -83,10 +83,10 @@ def _end_warm_up(rule: Record, state: Record, tree: Tree, kept: Records) -> int:
     for index in range(len(moves)):
         each: Record = moves[index]
         if each.fresh:
-            _learn(rule, state, tree, np.int64(NO_SYMBOL), 0.0, each.time_ns, np.int64(0))
+            _learn(rule, state, tree, NO_SYMBOL, 0.0, each.previous_ns, 0)
         symbol = _symbol(rule, state, each.reference, each.price)
         move = move_between(each.reference, each.price, rule.relative)
-        side = _learn(rule, state, tree, symbol, move, each.time_ns, np.int64(0))
+        side = _learn(rule, state, tree, symbol, move, each.time_ns, 0)
     state.warming_up, state.warm_up_moves = False, 0
     return side
 
@@ -119,7 +119,7 @@ def _accept(
         held, decision.control = side_of(told), Control.HELD_POSITION.value
 
     kind = _judge(rule, state, time_ns, price, len(batch.rebase) > 0 and batch.rebase[row] != 0)
-    side, symbol, move = held, np.int64(NO_SYMBOL), 0.0
+    side, symbol, move = held, NO_SYMBOL, 0.0
     if kind == _MOVE:
         move = move_between(feed.reference, price, rule.relative)
         controls.note_move(state, move)
@@ -130,7 +130,7 @@ def _accept(
         if kind == _MOVE:
             symbol = _symbol(rule, state, feed.reference, price)
             if state.afresh:
-                _learn(rule, state, tree, np.int64(NO_SYMBOL), 0.0, decision.time_ns, held)
+                _learn(rule, state, tree, NO_SYMBOL, 0.0, decision.time_ns, held)
         state.afresh = False
         side = _learn(rule, state, tree, symbol, move, time_ns, held)
     elif kind == _FRESH_START:
@@ -185,9 +185,9 @@ def _foresee(rule: Record, state: Record, tree: Tree, trigger: Record) -> bool:
         feed.reference, state.threshold_down, state.threshold, rule.relative
     )
     trigger.bad_below, trigger.bad_above = controls.band(rule, state, feed.reference)
-    trigger.position_down = _position_after(rule, state, tree, np.int64(DOWN))
-    trigger.position_flat = _position_after(rule, state, tree, np.int64(FLAT))
-    trigger.position_up = _position_after(rule, state, tree, np.int64(UP))
+    trigger.position_down = _position_after(rule, state, tree, DOWN)
+    trigger.position_flat = _position_after(rule, state, tree, FLAT)
+    trigger.position_up = _position_after(rule, state, tree, UP)
     return bool(trigger.valid_from_ns <= until)
 
 

@@ -209,7 +209,7 @@ class Instrument:
         nodes, internal_nodes = int(trie["nodes"]), int(trie["internal_nodes"])
         if len(self.mixtures):
             nodes, internal_nodes = mixture.mixture_shape(self.mixtures)
-        scores: tuple[Any, Any] = summarize(state["scores"])
+        recent, lifetime = summarize(state["scores"])
         return InstrumentInfo(
             name=name,
             settings=self.settings,
@@ -224,8 +224,8 @@ class Instrument:
             nodes=nodes,
             compression_ratio=lz78.compression_ratio(trie),
             internal_node_ratio=lz78.internal_node_ratio(nodes, internal_nodes),
-            recent_scores=scores[0],
-            lifetime_scores=scores[1],
+            recent_scores=recent,
+            lifetime_scores=lifetime,
         )
 
 

@@ -62,11 +62,7 @@ MIXTURE = np.dtype(
         ("persistence", np.float64),  # the mean product of a sign and the one before
         ("activity", np.float64, len(RATES)),  # the share of symbols that are not flat
         ("volatility", np.float64, len(RATES)),  # the mean size
-        (
-            "vigour",
-            np.float64,
-            len(RATES),
-        ),  # the mean square root of size, which outliers sway less
+        ("vigour", np.float64, len(RATES)),  # the mean root of size, which outliers sway less
         ("trend", np.float64, len(RATES)),  # the mean of last_move
         # The clock after the last tick, and as the pending forecast saw it.
         ("clock", CLOCK),

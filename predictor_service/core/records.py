@@ -84,7 +84,9 @@ STATE = _record(
 )
 
 # A move of the warm-up, kept until there are thresholds to classify it by.
-WARM_MOVE = _record(time_ns=np.int64, reference=np.float64, price=np.float64, fresh=np.bool_)
+WARM_MOVE = _record(
+    previous_ns=np.int64, time_ns=np.int64, reference=np.float64, price=np.float64, fresh=np.bool_
+)
 
 # One accepted tick, for callers that want every decision.
 ROW = _record(

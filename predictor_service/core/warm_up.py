@@ -26,6 +26,7 @@ def keep(
 ) -> None:
     move: Record = moves[state.warm_up_moves]
     move.time_ns, move.reference, move.price = time_ns, reference, price
+    move.previous_ns = state.feed.decision.time_ns
     move.fresh, state.afresh = state.afresh, False
     state.warm_up_moves += 1
 

@@ -32,9 +32,9 @@ def kernel(function: Function) -> Function:
 
 
 def step(function: Function) -> Function:
-    """Mark a function that kernels call. It cannot allocate, so it counts no references."""
+    """Mark a function that kernels inline. It cannot allocate, so it counts no references."""
     register: Any = register_jitable
-    return cast(Function, register(error_model="numpy", _nrt=False)(function))
+    return cast(Function, register(error_model="numpy", _nrt=False, forceinline=True)(function))
 
 
 def view_step(function: Function) -> Function:

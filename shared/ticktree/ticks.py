@@ -60,13 +60,13 @@ class Ticks(NamedTuple):
         if (self.bids is None) != (self.asks is None):
             raise InvalidInput("bids and asks must be given together.")
 
-    def rows(self, start: int, stop: int) -> Self:
-        return self._make(None if column is None else column[start:stop] for column in self)
+    def rows(self, start: int, stop: int) -> "Ticks":
+        return Ticks._make(None if column is None else column[start:stop] for column in self)
 
 
 def _column(name: str, values: ArrayLike, kind: type) -> NDArray[Any]:
     try:
-        column = np.ascontiguousarray(values, dtype=kind)
+        column: NDArray[Any] = np.ascontiguousarray(values, dtype=kind)
     except (TypeError, ValueError, OverflowError):
         raise InvalidInput(f"{name} must be numbers.") from None
     if column.ndim != 1:

@@ -4,6 +4,7 @@ import time
 import uuid
 from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -62,7 +63,7 @@ def test_the_service_agrees_with_the_engine_tick_for_tick(client, settings, seed
     name, ticks, offline = uuid.uuid4().hex, awkward_ticks(seed), Instrument(settings)
     assert client.create(name, settings).settings == settings
     edges = [0, *sorted(cuts), 3000]
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         got = send(client, name, ticks.rows(start, stop), all_decisions=True)
         expected = decisions_of(offline.observe(ticks.rows(start, stop)))
         np.testing.assert_equal(vars(got.decisions), vars(expected))

@@ -126,7 +126,7 @@ def test_a_week_with_every_control(replicas):
         *(long, (0, "no_direction", "held_position")),
         *(long, closed, long, closed),
         *(long, (0, "control", "halt"), long, closed),
-        *(long, short, closed, short),
+        *(long, (2, "most_probable", "none"), short, closed, short),
     ]
     harness.eventually(lambda: len(changes()) >= len(expected))
     assert changes() == expected

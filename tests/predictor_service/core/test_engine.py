@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -36,7 +37,7 @@ def test_cutting_into_batches_and_reloading_between_them_changes_nothing(setting
     ticks, whole, cut = awkward_ticks(seed), Instrument(settings), Instrument(settings)
     expected, got = whole.observe(ticks)["decision"].tolist(), []
     edges = [0, *sorted(cuts), 3000]
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         got += cut.observe(ticks.rows(start, stop))["decision"].tolist()
         outcome_of(cut, trigger=True)
         cut = snapshots.decode(snapshots.encode(cut))
