@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 _LAZY = {
     "backtest": "ticktree_lab.backtesting.run",
     "evaluate": "ticktree_lab.evaluation",
+    "tune": "ticktree_lab.tuning.search",
 }
 
 if TYPE_CHECKING:
     from ticktree_lab.backtesting.run import backtest
     from ticktree_lab.evaluation import evaluate
+    from ticktree_lab.tuning.search import tune
 else:
 
     def __getattr__(name: str) -> object:
@@ -24,4 +26,4 @@ def __dir__() -> list[str]:
     return __all__
 
 
-__all__ = ["backtest", "evaluate"]
+__all__ = ["backtest", "evaluate", "tune"]

@@ -1,6 +1,7 @@
 """What a backtest answers. docs/backtests.md defines each figure."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,10 @@ from ticktree.errors import InvalidInput
 from ticktree.instruments import ScoreSummary
 from ticktree.results import Evaluation, Report
 from ticktree.settings import Settings
+from ticktree_lab.backtesting import pages, wording
 from ticktree_lab.backtesting.series import Series
+from ticktree_lab.backtesting.tape import Tape
+from ticktree_lab.report import notebook_html, write_report
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ class Backtest:
     scores: ScoreSummary
     tree: TreeFigures
     decisions: Decisions
+    tape: Tape
     dataset: Dataset
     evaluation: Evaluation
     instrument: Instrument
@@ -81,12 +86,25 @@ class Backtest:
             raise InvalidInput(f"{self.series.name} has no times, so its model cannot go live.")
         return snapshots.encode(self.instrument)
 
-    def settings_of(self, style: Any) -> Settings:
-        return replace(self.settings, style=style)
+    @property
+    def verdict(self) -> str:
+        return wording.verdict(self)
+
+    def write_report(self, path: str | PathLike[str]) -> None:
+        """Write the HTML report. This runs the model again at about ten other thresholds."""
+        write_report(path, pages.page(self))
+
+    def __repr__(self) -> str:
+        return " ".join([self.verdict, *wording.remarks(self)])
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.evaluation, verdict=repr(self), tables=wording.tables(self))
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "name": self.series.name,
+            "verdict": self.verdict,
+            "remarks": wording.remarks(self),
             "settings": self.settings.to_options(),
             "leverage": self.leverage,
             "ticks": self.ticks,

@@ -15,7 +15,7 @@ from predictor_service.core.engine import Records
 from predictor_service.core.instrument import Instrument, decisions_of
 from predictor_service.core.restyling import Restyler
 from predictor_service.core.symbols import NO_SYMBOL
-from ticktree.datasets import Criteria
+from ticktree.datasets import Column, Criteria
 from ticktree.decisions import Decisions
 from ticktree.errors import InvalidInput, NotFound, Unavailable, Unsupported
 from ticktree.instruments import InstrumentInfo
@@ -108,6 +108,7 @@ def backtest(
         scores=info.lifetime_scores,
         tree=_tree_figures(series, info, rows),
         decisions=replace(decisions, positions=targets[lead.style]),
+        tape=tape,
         dataset=dataset,
         evaluation=on_time,
         instrument=instrument,
@@ -128,7 +129,7 @@ def style_variants(options: Options) -> list[Settings]:
 
 
 def daily_return(
-    report: Report, prices: np.ndarray, settings: Settings, leverage: float
+    report: Report, prices: Column, settings: Settings, leverage: float
 ) -> float | None:
     """The mean daily gain over the capital: a position's mean value, divided by the leverage."""
     if prices.min() <= 0:
@@ -145,7 +146,8 @@ def _tree_figures(series: Series, info: InstrumentInfo, rows: Records) -> TreeFi
         # Rows have no symbols for a warm-up, so run again with the thresholds that it measured.
         known = {"threshold": info.threshold, "threshold_down": info.threshold_down}
         twin = Instrument(replace(settings, model="lz78", learning=True, **known))
-        rows, info = twin.observe(series.ticks), twin.describe()
+        rows = twin.observe(series.ticks)
+        info = twin.describe()
     symbols = rows["symbol"][~rows["decision"]["flagged"]]
     moved = symbols != NO_SYMBOL
     symbols[moved] = np.random.default_rng(0).permutation(symbols[moved])

@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 
 from ticktree.costs import Costs
 from ticktree.datasets import Column, Dataset
+from ticktree.ticks import Ticks
 from ticktree_lab.backtesting.series import Series
+
+
+def rebased(ticks: Ticks, rows: NDArray[np.int64]) -> Column | None:
+    """Which rows follow a roll. It is no gain, whichever tick between two rows had its mark."""
+    return None if ticks.rebase is None else np.diff(np.cumsum(ticks.rebase)[rows], prepend=0) > 0
 
 
 @dataclass(frozen=True)
@@ -33,10 +39,6 @@ class Tape:
         ticks = series.ticks
         good = np.maximum.accumulate(np.where(flagged, 0, np.arange(len(rows))))
         sources = rows[good]
-        rebase = None
-        if ticks.rebase is not None:
-            # A roll between two samples is no gain, whichever tick carried its mark.
-            rebase = np.diff(np.cumsum(ticks.rebase)[sources], prepend=0) > 0
         return cls(
             series.name,
             good,
@@ -44,7 +46,7 @@ class Tape:
             ticks.times_ns[rows] if series.timed else None,
             None if ticks.bids is None else ticks.bids[sources],
             None if ticks.asks is None else ticks.asks[sources],
-            rebase,
+            rebased(ticks, sources),
         )
 
     def filled(self, targets: Column) -> Column:

@@ -21,7 +21,9 @@ from ticktree_lab.cli.output import note
 COMMANDS: dict[str, str] = {
     "demo": "demo:demo",
     "inspect": "inspect:inspect",
+    "backtest": "backtest:backtest",
     "evaluate": "evaluate:evaluate",
+    "tune": "tune:tune",
     "predictor": "serve:predictor",
     "evaluator": "serve:evaluator",
     "simulate": "simulate:simulate",

@@ -1,0 +1,106 @@
+"""Runs a model once for all of its styles, in batches that stay in the processor's cache."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from predictor_service.core import batches, records
+from predictor_service.core.engine import Records
+from predictor_service.core.instrument import Instrument, new_outcome
+from predictor_service.core.restyling import Restyler, Sides
+from predictor_service.core.symbols import BASIS_POINT, DOWN, UP
+from ticktree.settings import Settings, Unit
+from ticktree.ticks import Ticks
+
+_BATCH_TICKS = 16_384
+
+
+class Sampling(NamedTuple):
+    """The ticks that a bar size accepts. No threshold, model or style changes them."""
+
+    rows: NDArray[np.int64]
+    flagged: NDArray[np.bool_]
+    moved: NDArray[np.bool_]  # Whether the tick gave the model a move other than 0.
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    config: Any = numba.config
+    return int(config.NUMBA_DEFAULT_NUM_THREADS)
+
+
+def move_sizes(prices: NDArray[np.float64], unit: Unit) -> NDArray[np.float64]:
+    """|r| between each price and the next."""
+    return np.abs(np.diff(prices)) / (prices[:-1] * BASIS_POINT if unit == "bps" else 1.0)
+
+
+def check(settings: Settings, ticks: Ticks) -> None:
+    """Refuse ticks that the other functions here could not be given."""
+    Instrument(settings).check(batches.pack(ticks))
+
+
+def sample(settings: Settings, ticks: Ticks) -> Sampling:
+    cheapest = replace(
+        settings, model="lz78", style="aggressive", max_nodes=1, threshold=0, threshold_down=None
+    )
+    parts = [
+        (
+            first + rows["row"],
+            rows["decision"]["flagged"].copy(),
+            (rows["symbol"] == UP) | (rows["symbol"] == DOWN),
+        )
+        for first, _, rows in _run(Instrument(cheapest), ticks)
+    ]
+    return Sampling(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def walk_forward(variants: Sequence[Settings], ticks: Ticks) -> Sides:
+    """Variants × accepted ticks, each predicted before it is learned.
+
+    The variants differ only in style and ε, and only the first may be cost-aware.
+    """
+    return _sides(Instrument(variants[0]), variants, ticks)
+
+
+def cross_validate(variants: Sequence[Settings], ticks: Ticks, bounds: Sequence[int]) -> Sides:
+    """The same, but each section is traded, with learning off, by a model of all the others.
+
+    `bounds` run from 0 to the number of ticks, and each between is an accepted tick's row.
+    """
+    sections = []
+    for start, stop in pairwise(bounds):
+        instrument = Instrument(variants[0])
+        unstarted = instrument.state["feed"].copy()
+        for training in (ticks.rows(0, start), ticks.rows(stop, bounds[-1])):
+            for _ in _run(instrument, training):
+                pass
+            # The next stretch does not follow this one, and may lie before it.
+            instrument.state["feed"] = unstarted
+        instrument.change(replace(variants[0], learning=False), halted=False)
+        sections.append(_sides(instrument, variants, ticks.rows(start, stop)))
+    return np.hstack(sections)
+
+
+def _sides(instrument: Instrument, variants: Sequence[Settings], ticks: Ticks) -> Sides:
+    restyler = Restyler(instrument, variants[1:])
+    sides, done = np.empty((len(variants), len(ticks.prices)), np.int8), 0
+    for _, batch, rows in _run(instrument, ticks):
+        part = sides[:, done : done + len(rows)]
+        part[0] = np.sign(rows["decision"]["position"])
+        part[1:] = restyler.follow(rows, batch.held_positions)
+        done += len(rows)
+    return sides[:, :done]
+
+
+def _run(instrument: Instrument, ticks: Ticks) -> Iterator[tuple[int, Ticks, Records]]:
+    """Each batch with its first row and its ROWs, which the next batch overwrites."""
+    rows = np.empty(min(_BATCH_TICKS, len(ticks.prices)), records.ROW)
+    for first in range(0, len(ticks.prices), _BATCH_TICKS):
+        batch, outcome = ticks.rows(first, first + _BATCH_TICKS), new_outcome()
+        instrument.advance(batches.pack(batch), outcome, rows)
+        yield first, batch, rows[: outcome["accepted"][0]]

@@ -1,0 +1,1 @@
+"""Searches settings, and asks whether the best of them is more than luck."""

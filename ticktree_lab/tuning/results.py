@@ -1,0 +1,127 @@
+"""What a search answers. docs/backtests.md defines each figure."""
+
+from dataclasses import asdict, dataclass, field
+from os import PathLike
+from statistics import NormalDist
+from typing import Any, Literal
+
+from evaluator_service.core.luck import SIGNIFICANCE
+from ticktree.costs import Costs
+from ticktree.datasets import Dataset
+from ticktree.durations import format_duration
+from ticktree.results import Evaluation, Luck, Report
+from ticktree.settings import Settings
+from ticktree_lab.backtesting.series import Series
+from ticktree_lab.evaluation import rank
+from ticktree_lab.report import notebook_html, write_report
+from ticktree_lab.tuning import pages, wording
+
+Method = Literal["walk-forward", "cross-validation"]
+
+# One-sided, at the level of the tests of luck.
+LEAST_T_STATISTIC = NormalDist().inv_cdf(1 - SIGNIFICANCE)
+
+
+@dataclass(frozen=True)
+class Section:
+    """What a candidate made on each market in one section of the search, counted from 1.
+
+    In a walk forward it is the candidate rated first on the sections before.
+    """
+
+    number: int
+    candidate: str
+    net_profits: dict[str, float]
+
+
+@dataclass(frozen=True)
+class FinalStretch:
+    """The chosen settings on the end of one market, which the search never saw."""
+
+    settings: Settings
+    from_ns: int
+    report: Report
+    late_report: Report
+    series: Series = field(repr=False)
+    dataset: Dataset = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.report.to_dict() | {
+            "from_ns": self.from_ns,
+            "late_net_profit": self.late_report.net_profit,
+            "late_gain_before_costs": self.late_report.gain_before_costs,
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning:
+    """`search` has every candidate's reports on the search stretch, and their rating."""
+
+    method: Method
+    candidates: dict[str, Settings]
+    chosen: str
+    search: Evaluation
+    sections: list[Section]
+    period_ns: int
+    luck: Luck
+    final: dict[str, FinalStretch]
+    final_t_statistic: float | None
+
+    @property
+    def settings(self) -> Settings:
+        """The chosen settings, with the first market's costs."""
+        return next(iter(self.final.values())).settings
+
+    @property
+    def edge(self) -> bool:
+        """Whether the search beat luck, and its choice then made money that chance would not."""
+        return (
+            self.luck.edge
+            and (self.final_t_statistic or 0.0) > LEAST_T_STATISTIC
+            and all(final.report.net_profit > 0 for final in self.final.values())
+        )
+
+    @property
+    def verdict(self) -> str:
+        return wording.verdict(self)
+
+    @property
+    def final_evaluation(self) -> Evaluation:
+        reports = [final.report for final in self.final.values()]
+        return Evaluation(reports, rank(reports))
+
+    def options(self) -> dict[str, Any]:
+        """The chosen settings as a settings file holds them: with no costs if markets' differ."""
+        options = self.settings.to_options()
+        if len({final.settings.costs for final in self.final.values()}) > 1:
+            return {name: value for name, value in options.items() if name not in vars(Costs())}
+        return options
+
+    def write_report(self, path: str | PathLike[str]) -> None:
+        write_report(path, pages.page(self))
+
+    def __repr__(self) -> str:
+        return " ".join([self.verdict, *wording.remarks(self)])
+
+    def _repr_html_(self) -> str:
+        tables = [wording.final_table(self), wording.luck_table(self), *wording.search_tables(self)]
+        return notebook_html(self.final_evaluation, verdict=repr(self), tables=tables)
+
+    def to_dict(self) -> dict[str, Any]:
+        profits: dict[str, dict[str, float]] = {name: {} for name in self.candidates}
+        for report in self.search.reports:
+            profits[report.approach][report.dataset] = report.net_profit
+        return {
+            "edge": self.edge,
+            "verdict": self.verdict,
+            "remarks": wording.remarks(self),
+            "chosen": self.chosen,
+            "settings": self.options(),
+            "method": self.method,
+            "final": {name: final.to_dict() for name, final in self.final.items()},
+            "final_t_statistic": self.final_t_statistic,
+            "luck": self.luck.to_dict() | {"period": format_duration(self.period_ns)},
+            "sections": [asdict(section) for section in self.sections],
+            "net_profits": profits,
+            "rating": self.search.rating.to_dict(),
+        }

@@ -1,0 +1,276 @@
+"""`tune`: try many settings, rate them by Zeman's algorithm, and test the winner once."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from numbers import Integral, Real
+from os import PathLike
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
+
+from evaluator_service.core.limits import check_names, check_size
+from evaluator_service.core.luck import assess_luck
+from ticktree.costs import Costs
+from ticktree.datasets import Criteria
+from ticktree.errors import InvalidInput
+from ticktree.results import Evaluation, Rating
+from ticktree.settings import Settings
+from ticktree_lab.backtesting import replay
+from ticktree_lab.backtesting.run import merged_options
+from ticktree_lab.backtesting.series import COLUMNS, Series, series_of
+from ticktree_lab.backtesting.tape import Tape
+from ticktree_lab.evaluation import evaluate, rank
+from ticktree_lab.settings_files import overlay
+from ticktree_lab.tuning import periods
+from ticktree_lab.tuning.grid import Grid, label, unsearched
+from ticktree_lab.tuning.results import FinalStretch, Method, Section, Tuning
+from ticktree_lab.tuning.stretch import SECTIONS, Rules, Score, Stretch
+
+if TYPE_CHECKING:
+    from ticktree import Evaluator
+
+LEAST_TICKS = 100
+
+# Each market's scores, by candidate.
+Scores = dict[str, dict[str, Score]]
+# The candidates of one bar size and one pair of thresholds: a list of variants for each model.
+Group = list[list[Settings]]
+Progress = Callable[[float], None]
+
+
+def tune(
+    prices: Any,
+    times: Any = None,
+    *,
+    bars: Iterable[Any] | str | None = None,
+    thresholds: Iterable[Any] | str | None = None,
+    models: Iterable[str] | str | None = None,
+    styles: Iterable[str] | str | None = None,
+    epsilons: Iterable[float] | str | None = None,
+    method: Method = "walk-forward",
+    holdout: float = 0.2,
+    settings: Settings | None = None,
+    markets: Mapping[str, Costs] | None = None,
+    criteria: Criteria | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    on_progress: Progress | None = None,
+    evaluator: "str | Evaluator | None" = None,
+    **options: Any,
+) -> Tuning:
+    """Search settings on all but the last `holdout` of each market, then try the winner there.
+
+    `prices` is one market as `backtest` takes it, a mapping of several by name, or a list of
+    files. `options` are as for `backtest`: one such as `bar="2m"` fixes what `bars` would search.
+    `settings` gives only what is not searched. `markets` gives each market its own costs.
+    `on_progress` hears the share of the search that is done.
+    """
+    _check(method, holdout, seed, workers)
+    columns = {name: options.pop(name, None) for name in (*COLUMNS, "name")}
+    whole = _markets(prices, times, columns)
+    options = overlay(unsearched(merged_options(settings, {})), merged_options(None, options))
+    shared = Settings.from_options(**options | {"style": "aggressive"}).costs
+    costs = _costs(whole, markets, shared)
+    lists = {"bars": bars, "thresholds": thresholds, "models": models, "styles": styles}
+    grid = Grid.of(options, all(each.given for each in costs), epsilons=epsilons, **lists)
+    grid = replace(grid, base=replace(grid.base, costs=costs[0]))
+    searched = [_search_stretch(series, holdout, grid.base) for series in whole]
+
+    with ExitStack() as stack:
+        if isinstance(evaluator, str):
+            from ticktree import Evaluator
+
+            evaluator = stack.enter_context(Evaluator(evaluator))
+        pool = ThreadPoolExecutor(workers or replay.cores())
+        stack.callback(pool.shutdown, cancel_futures=True)
+        times_searched = [series.ticks.times_ns for series in searched]
+        rules = Rules(
+            cross_validate=method == "cross-validation",
+            size=grid.base.size,
+            period_ns=periods.choose_period(times_searched),
+            criteria=criteria or Criteria(),
+            evaluator=evaluator,
+        )
+        bar_sizes = grid.bars_for(times_searched)
+        stretches = [
+            Stretch(series, own, _samplings(pool, grid.base, bar_sizes, series), rules)
+            for series, own in zip(searched, costs, strict=True)
+        ]
+        groups = list(_groups(grid, bar_sizes, stretches))
+        every = [variant for group in groups for run in group for variant in run]
+        # Ties go to the earlier candidate, so to the style that keeps minding its costs.
+        every.sort(key=lambda each: each.style != "cost-aware")
+        candidates = {label(each): each for each in every}
+        check_size(len(candidates), len(stretches))
+        scores = _score(pool, stretches, groups, on_progress or (lambda _: None))
+
+        search = _rate(scores, candidates, SECTIONS, evaluator)
+        chosen = _first(search.rating)
+        finals = [
+            pool.submit(_final, series, len(stretch.series.ticks.prices), winner, rules)
+            for series, stretch in zip(whole, stretches, strict=True)
+            for winner in [replace(candidates[chosen], costs=stretch.costs)]
+        ]
+        gains = [np.stack([own[name].gains for name in candidates], 1) for own in scores.values()]
+        pooled = periods.pool([each.dataset({}) for each in stretches], gains, rules.period_ns)
+        luck = assess_luck(pooled, list(candidates), seed=seed, dataset="search")
+        sections = list(_sections(scores, candidates, chosen, rules))
+        final = {series.name: each.result() for series, each in zip(whole, finals, strict=True)}
+
+    datasets = [each.dataset for each in final.values()]
+    gains = [periods.period_gains(dataset, rules.period_ns) for dataset in datasets]
+    t_statistic = periods.t_statistic(periods.pool(datasets, gains, rules.period_ns)[:, 0])
+    return Tuning(
+        method, candidates, chosen, search, sections, rules.period_ns, luck, final, t_statistic
+    )
+
+
+def _check(method: str, holdout: float, seed: int, workers: int | None) -> None:
+    if method not in get_args(Method):
+        raise InvalidInput(f"method must be {' or '.join(get_args(Method))}, not {method!r}.")
+    if not (isinstance(holdout, Real) and 0 < holdout < 1):
+        raise InvalidInput(f"holdout must be a fraction between 0 and 1, not {holdout!r}.")
+    for name, value, least in (
+        ("seed", seed, 0),
+        ("workers", 1 if workers is None else workers, 1),
+    ):
+        if not (isinstance(value, Integral) and value >= least):
+            raise InvalidInput(f"{name} must be a whole number from {least}, not {value!r}.")
+
+
+def _markets(prices: Any, times: Any, columns: dict[str, Any]) -> list[Series]:
+    """With a mapping of markets, times and other columns are mappings too, or the same for all."""
+
+    def own(name: str, column: Any) -> Any:
+        if isinstance(column, Mapping) and name not in column:
+            raise InvalidInput(f"Columns given by market have none for {name!r}.")
+        return column[name] if isinstance(column, Mapping) else column
+
+    if isinstance(prices, Mapping):
+        given = {"times": times} | columns
+        markets = [
+            series_of(each, **{key: own(name, v) for key, v in given.items()} | {"name": str(name)})
+            for name, each in prices.items()
+        ]
+    elif isinstance(prices, list) and all(map(_is_file, prices)):
+        markets = [series_of(each, times, **columns) for each in prices]
+    else:
+        markets = [series_of(prices, times, **columns)]
+    if not markets:
+        raise InvalidInput("There are no prices to tune on.")
+    check_names("data set", [series.name for series in markets])
+    return markets
+
+
+def _is_file(value: object) -> bool:
+    return isinstance(value, str | PathLike) or hasattr(value, "times_ns")
+
+
+def _costs(whole: list[Series], markets: Mapping[str, Costs] | None, shared: Costs) -> list[Costs]:
+    if markets is None:
+        return [shared] * len(whole)
+    if shared != Costs():
+        raise InvalidInput("Give costs either by market or for all markets, not both.")
+    for series in whole:
+        if series.name not in markets:
+            raise InvalidInput(f"There are no costs for the market {series.name!r}.")
+    return [markets[series.name] for series in whole]
+
+
+def _search_stretch(series: Series, holdout: float, settings: Settings) -> Series:
+    """All that the search is ever given of a market."""
+    if not series.timed:
+        raise InvalidInput(f"Tuning needs times, and {series.name} has none.")
+    try:
+        replay.check(settings, series.ticks)
+    except InvalidInput as error:
+        raise InvalidInput(f"In {series.name}, {error}") from None
+    count = len(series.ticks.prices)
+    kept = count - round(count * holdout)
+    if kept < LEAST_TICKS or kept == count:
+        raise InvalidInput(
+            f"{series.name} has {count:,} prices, too few for a search on {LEAST_TICKS} or more "
+            f"and a final stretch of {holdout:g} of them."
+        )
+    return replace(series, ticks=series.ticks.rows(0, kept))
+
+
+def _samplings(
+    pool: Executor, base: Settings, bars: Sequence[int], series: Series
+) -> dict[int, replay.Sampling]:
+    found = pool.map(lambda bar: replay.sample(replace(base, bar_ns=bar), series.ticks), bars)
+    return dict(zip(bars, found, strict=True))
+
+
+def _groups(grid: Grid, bars: Sequence[int], stretches: list[Stretch]) -> Iterator[Group]:
+    for bar_ns in bars:
+        moves = [each.early_moves(bar_ns, grid.base.unit) for each in stretches]
+        for pair in grid.thresholds_for(moves):
+            yield [grid.variants(bar_ns, pair, model) for model in grid.models]
+
+
+def _score(
+    pool: Executor, stretches: list[Stretch], groups: list[Group], on_progress: Progress
+) -> Scores:
+    jobs = [
+        (len(stretch.samplings[group[0][0].bar_ns].rows), stretch, group)
+        for stretch in stretches
+        for group in groups
+    ]
+    jobs.sort(key=lambda job: -job[0])  # Long jobs first, so that the cores finish together.
+    futures = [pool.submit(stretch.score, group) for _, stretch, group in jobs]
+    scores: Scores = {stretch.series.name: {} for stretch in stretches}
+    work = np.cumsum([ticks + len(stretch.series.ticks.prices) / 2 for ticks, stretch, _ in jobs])
+    for (_, stretch, _), future, done in zip(jobs, futures, work / work[-1], strict=True):
+        scores[stretch.series.name] |= future.result()
+        on_progress(float(done))
+    return scores
+
+
+def _rate(
+    scores: Scores, candidates: Iterable[str], sections: int, evaluator: "Evaluator | None"
+) -> Evaluation:
+    """The reports and the rating over the first so many sections."""
+    reports = [own[name].reports[sections - 1] for name in candidates for own in scores.values()]
+    return Evaluation(reports, rank(reports, evaluator=evaluator))
+
+
+def _first(rating: Rating) -> str:
+    return str(rating.best or rating.nearest)
+
+
+def _sections(
+    scores: Scores, candidates: Iterable[str], chosen: str, rules: Rules
+) -> Iterator[Section]:
+    for done in range(0 if rules.cross_validate else 1, SECTIONS):
+        name = chosen
+        if not rules.cross_validate:
+            name = _first(_rate(scores, candidates, done, rules.evaluator).rating)
+        profits = {}
+        for market, own in scores.items():
+            so_far = [0.0, *(report.net_profit for report in own[name].reports)]
+            profits[market] = so_far[done + 1] - so_far[done]
+        yield Section(done + 1, name, profits)
+
+
+def _final(series: Series, first_row: int, settings: Settings, rules: Rules) -> FinalStretch:
+    """The model learns from the whole past, as it would live, and the trader starts flat."""
+    sampling = replay.sample(settings, series.ticks)
+    start = int(np.searchsorted(sampling.rows, first_row))
+    if start == len(sampling.rows):
+        raise InvalidInput(f"The final stretch of {series.name} is shorter than one bar.")
+    targets = replay.walk_forward([settings], series.ticks)[0] * float(settings.size)
+    targets[:start] = 0.0
+    tape = Tape.of(series, sampling.rows, sampling.flagged)
+    on_time, late = (
+        tape.dataset({label(settings): fill(targets)}, settings.costs, settings.size, start)
+        for fill in (tape.filled, tape.filled_late)
+    )
+    report, late_report = (
+        evaluate(each, criteria=rules.criteria, evaluator=rules.evaluator).reports[0]
+        for each in (on_time, late)
+    )
+    from_ns = int(series.ticks.times_ns[sampling.rows[start]])
+    return FinalStretch(settings, from_ns, report, late_report, series, on_time)

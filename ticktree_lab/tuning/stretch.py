@@ -1,0 +1,149 @@
+"""One market's search stretch, on which every candidate is booked over the same samples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluator_service.core.arithmetic import Floats
+from evaluator_service.core.book import Book
+from evaluator_service.core.reports import build_reports
+from ticktree.costs import Costs
+from ticktree.datasets import Column, Criteria, Dataset, Market, Samples
+from ticktree.durations import DAY
+from ticktree.results import Report
+from ticktree.settings import Settings, Unit
+from ticktree_lab.backtesting import replay
+from ticktree_lab.backtesting.series import Series
+from ticktree_lab.backtesting.tape import Tape
+from ticktree_lab.tuning.grid import label
+from ticktree_lab.tuning.periods import period_gains
+
+if TYPE_CHECKING:
+    from ticktree import Evaluator
+
+SECTIONS = 8
+
+
+class Score(NamedTuple):
+    """One candidate on one market: its report at the end of each section, and its period gains."""
+
+    reports: list[Report]
+    gains: Floats
+
+
+class Rules(NamedTuple):
+    """How every stretch of a search is run and booked."""
+
+    cross_validate: bool
+    size: float
+    period_ns: int
+    criteria: Criteria
+    evaluator: "Evaluator | None"
+
+
+class Stretch:
+    """Zeman's rating compares like with like, so the tape has every tick that any bar accepts."""
+
+    def __init__(
+        self, series: Series, costs: Costs, samplings: Mapping[int, replay.Sampling], rules: Rules
+    ) -> None:
+        self.series, self.costs, self.samplings, self._rules = series, costs, samplings, rules
+        count = len(series.ticks.prices)
+        accepted, flagged = np.zeros((2, count), np.bool_)
+        for sampling in samplings.values():
+            accepted[sampling.rows] = True
+            flagged[sampling.rows[sampling.flagged]] = True
+        rows = np.flatnonzero(accepted)
+        self._tape = Tape.of(series, rows, flagged[rows])
+        self.bounds = [count * section // SECTIONS for section in range(SECTIONS + 1)]
+        self._cuts: list[int] = np.searchsorted(rows, self.bounds).tolist()
+        # For each bar size, the decision that is in force at each sample of the tape.
+        self._in_force = {}
+        for bar_ns, sampling in samplings.items():
+            decided = np.zeros(count, np.intp)
+            decided[sampling.rows[1:]] = 1
+            self._in_force[bar_ns] = self._tape.filled(np.cumsum(decided)[rows])
+
+    def early_moves(self, bar_ns: int, unit: Unit) -> Floats:
+        """The sizes of the first section's moves, which no later step of a walk has yet to see."""
+        sampling = self.samplings[bar_ns]
+        early = slice(np.searchsorted(sampling.rows, self.bounds[1]))
+        prices = self.series.ticks.prices[sampling.rows[early]]
+        return replay.move_sizes(prices, unit)[sampling.moved[early][1:]]
+
+    def score(self, runs: Sequence[Sequence[Settings]]) -> dict[str, Score]:
+        """Score candidates of one bar size. Those in one run differ only in style and ε."""
+        scores, positions, size = {}, {}, self._rules.size
+        for run in runs:
+            variants = [replace(each, costs=self.costs) for each in run]
+            for name, sides in zip(map(label, run), self._sides(variants), strict=True):
+                if sides.any():
+                    held = sides.take(self._in_force[run[0].bar_ns])
+                    positions[name] = held if size == 1 else held * float(size)
+                else:
+                    reports = [replace(report, approach=name) for report in self._flat.reports]
+                    scores[name] = Score(reports, self._flat.gains)
+        return scores | (self._book(positions) if positions else {})
+
+    def dataset(self, positions: Mapping[str, Column]) -> Dataset:
+        return self._tape.dataset(positions, self.costs, self._rules.size)
+
+    @cached_property
+    def _flat(self) -> Score:
+        return self._book({"flat": np.zeros(len(self._tape.prices), np.int8)})["flat"]
+
+    def _sides(self, variants: list[Settings]) -> NDArray[np.int8]:
+        if not self._rules.cross_validate:
+            return replay.walk_forward(variants, self.series.ticks)
+        rows = np.append(self.samplings[variants[0].bar_ns].rows, self.bounds[-1])
+        bounds = rows[np.searchsorted(rows, self.bounds)].tolist()
+        return replay.cross_validate(variants, self.series.ticks, bounds)
+
+    def _book(self, positions: Mapping[str, Column]) -> dict[str, Score]:
+        rules, dataset = self._rules, self.dataset(positions)
+        market, samples = dataset.split()
+        sections = [samples[start:stop] for start, stop in pairwise(self._cuts)]
+        if rules.evaluator is None:
+            book, by_section = Book(market, keep_daily_gains=True), []
+            for section in sections:
+                book.add(section)
+                by_section.append(build_reports(book, rules.criteria))
+        else:
+            by_section = _tracked(rules.evaluator, market, sections, rules.criteria)
+        # A server keeps no gains by period, and the book's are by day.
+        kept = rules.evaluator is None and rules.period_ns == DAY
+        gains = book.daily_gains() if kept else period_gains(dataset, rules.period_ns)
+        return {
+            name: Score([reports[place] for reports in by_section], gains[:, place])
+            for place, name in enumerate(positions)
+        }
+
+
+def _tracked(
+    evaluator: "Evaluator", market: Market, sections: list[Samples], criteria: Criteria
+) -> list[list[Report]]:
+    """The running reports after each section. Each call is a stream, so replicas take turns."""
+    assert market.position_limit is not None
+    with evaluator.track(
+        approaches=market.approaches,
+        dataset=market.name,
+        costs=market.costs,
+        position_limit=market.position_limit,
+        criteria=criteria,
+    ) as tracker:
+        return [
+            tracker.add(
+                each.prices,
+                dict(zip(market.approaches, each.positions, strict=True)),
+                times=each.times,
+                bids=each.bids,
+                asks=each.asks,
+                rebase=each.rebase,
+            )
+            for each in sections
+        ]
