@@ -6,6 +6,9 @@ from operator import attrgetter
 
 from predictor_service.core.instrument import Instrument
 
+# Trimming sorts every copy, so a full cache must not do it at each load.
+_SLACK = 1.25
+
 
 @dataclass(slots=True, eq=False)
 class Copy:
@@ -33,6 +36,12 @@ class Cache(dict[str, Copy]):
 
     def __missing__(self, name: str) -> Copy:
         return self.setdefault(name, Copy(name))
+
+    def make_room(self, size: int) -> None:
+        """Count a copy that was just loaded. A burst of loads does not wait for the next trim."""
+        self.memory_bytes += size
+        if self.memory_bytes > _SLACK * self._most_bytes:
+            self.trim()
 
     def trim(self) -> None:
         """Keep the most recently used copies that fit the limits."""

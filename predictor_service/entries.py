@@ -7,9 +7,8 @@ import zlib
 import numpy as np
 
 from predictor_service.core import batches, records
-from predictor_service.core.clock import check_offsets
 from predictor_service.core.instrument import Instrument, new_outcome, offsets_for
-from predictor_service.core.soundness import check_feed
+from predictor_service.core.soundness import MOST_COUNTED, check_feed, check_zone
 from predictor_service.snapshots import FORMAT_VERSION, check_version
 from ticktree.errors import DataLoss
 from ticktree.settings import Settings
@@ -69,7 +68,7 @@ def _apply_change(instrument: Instrument, body: bytes) -> None:
     offsets = instrument.offsets
     if "offsets" in change:
         offsets = np.array(change["offsets"], np.int64).reshape(-1, 2)
-        check_offsets(offsets)
+        check_zone(offsets)
     instrument.change(settings, change["halted"] is True, offsets)
 
 
@@ -77,6 +76,8 @@ def _apply_take_over(instrument: Instrument, body: bytes) -> None:
     revision, halted = _LIVE.unpack_from(body)
     feed = np.frombuffer(bytearray(body[_LIVE.size :]), records.FEED, 1)
     check_feed(feed, relative=False)
+    if not 1 <= revision <= MOST_COUNTED:
+        raise ValueError
     instrument.take_over(feed, revision, halted)
 
 

@@ -20,6 +20,9 @@ from ticktree.runtime.logs import log
 LEAST_LOG_BYTES = 64 * 1024
 # The end of the log that outlives a snapshot, so that a replica just behind need not reload.
 KEPT_LOG_BYTES = 32 * 1024
+# Snapshots take turns, so one for a lost shard must soon give way.
+_SNAPSHOT_SECONDS = 3.0
+_SLOWEST_BYTES_A_SECOND = 2e6
 
 _by_name = attrgetter("name")
 
@@ -120,6 +123,7 @@ class Journal:
         except TicktreeError as error:
             raise _about(task.name, error) from None
         self._counters.reloads += 1
+        self._cache.make_room(instrument.memory_bytes)
         copy.instrument, copy.head, copy.generation = instrument, head, heads.generation_of(head)
         copy.snapshot_bytes, copy.log_bytes, copy.log_entries = len(snapshot), 0, 0
         task.fresh, task.reloaded_in_vain, task.loaded_at = False, task.loaded_at == head, head
@@ -178,7 +182,7 @@ class Journal:
                 entries_stored=int(lag.head[heads.INDEX]),
             )
 
-    def write_snapshot(self, copy: Copy, deadline: float) -> None:
+    def write_snapshot(self, copy: Copy) -> None:
         """Only the copying of the arrays holds up the instrument's ticks."""
         with copy.lock:
             if copy.instrument is None or not copy.log_entries:
@@ -186,9 +190,9 @@ class Journal:
             head, log_bytes, log_entries = copy.head, copy.log_bytes, copy.log_entries
             frozen = snapshots.freeze(copy.instrument)
         snapshot = snapshots.seal(frozen)
-        ticket = self._store.stage(copy.name, snapshot, deadline)
+        deadline = monotonic() + _SNAPSHOT_SECONDS + len(snapshot) / _SLOWEST_BYTES_A_SECOND
         keep = log_entries * KEPT_LOG_BYTES // log_bytes
-        if self._store.checkpoint(copy.name, ticket, head, keep, deadline):
+        if self._store.checkpoint(copy.name, snapshot, head, keep, deadline):
             self._counters.snapshots += 1
         with copy.lock:
             copy.snapshot_bytes = len(snapshot)

@@ -21,6 +21,7 @@ from ticktree.settings import Settings
 FORMAT_VERSION = 1
 MAX_SNAPSHOT_BYTES = 128 * 1024 * 1024
 
+_MAX_HEADER_BYTES = 64 * 1024
 _MAGIC = b"TICKTREE"
 _OPENING = struct.Struct("<8sII")
 _ARRAYS: dict[str, np.dtype[Any]] = {
@@ -78,13 +79,17 @@ def decode(data: bytes, what: str = "The snapshot") -> Instrument:
         raise DataLoss(f"{what} is damaged or cut short: its checksum does not match.")
     at = _OPENING.size + header_length
     try:
+        if header_length > _MAX_HEADER_BYTES:
+            raise ValueError
         header = json.loads(data[_OPENING.size : at])
         settings = Settings.from_options(**header["settings"])
         instrument = Instrument(settings)
         for name, kind in _ARRAYS.items():
             length = header["lengths"][name]
+            if type(length) is not int or length < 0:
+                raise ValueError
             part = bytearray(body[at : at + length * kind.itemsize])
-            setattr(instrument, name, np.frombuffer(part, kind, max(length, 0)))
+            setattr(instrument, name, np.frombuffer(part, kind, length))
             at += len(part)
         if at != len(body):
             raise ValueError

@@ -6,11 +6,10 @@ import time
 from collections.abc import Callable
 
 from predictor_service.predictor import Predictor
-from ticktree.errors import TicktreeError, Unsupported
+from ticktree.errors import TicktreeError, Unavailable, Unsupported
 from ticktree.runtime.logs import log, log_failure
 
 _INSPECTION_SECONDS = 3.0
-_SNAPSHOT_SECONDS = 60.0
 # Between two snapshots, so that hundreds falling due together do not crowd out ticks.
 _SNAPSHOT_PAUSE_SECONDS = 0.002
 
@@ -20,7 +19,7 @@ class Upkeep:
         self._predictor = predictor
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
-        self._last_report = ""
+        self._last_report: object = None
 
     def start(self) -> None:
         """Raises `Unsupported` for a store that must not be used. One that is down may come up."""
@@ -65,8 +64,8 @@ class Upkeep:
         return None
 
     def _report(self, event: str, level: int, **fields: object) -> None:
-        if event != self._last_report:
-            self._last_report = event
+        if (event, fields) != self._last_report:
+            self._last_report = event, fields
             log(event, level, **fields)
 
     def _write_snapshots(self) -> None:
@@ -74,9 +73,10 @@ class Upkeep:
         for copy in list(journal.snapshots_due):
             journal.snapshots_due.pop(copy, None)
             try:
-                journal.write_snapshot(copy, time.monotonic() + _SNAPSHOT_SECONDS)
+                journal.write_snapshot(copy)
             except TicktreeError as error:
-                journal.snapshots_due[copy] = None
+                if isinstance(error, Unavailable):
+                    journal.snapshots_due[copy] = None
                 self._predictor.counters.snapshot_errors += 1
                 log("snapshot_failed", logging.WARNING, instrument=copy.name, reason=str(error))
                 self._stopping.wait(1.0)

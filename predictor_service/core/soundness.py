@@ -6,7 +6,7 @@ import numpy as np
 
 from predictor_service.core import lz78, warm_up
 from predictor_service.core.batches import FIRST_TIME, LAST_TIME
-from predictor_service.core.clock import check_offsets
+from predictor_service.core.clock import Offsets, check_offsets
 from predictor_service.core.cost_aware import check_edge
 from predictor_service.core.instrument import Instrument
 from predictor_service.core.mixture import check_mixture
@@ -16,7 +16,9 @@ from ticktree.errors import DataLoss
 from ticktree.jit import Record
 from ticktree.settings import LARGEST
 
-_MOST_COUNTED = 2**62
+MOST_COUNTED = 2**62
+# Kernels search a zone's offsets row by row. No real zone has a quarter of this.
+_MOST_OFFSETS = 2000
 
 
 def _plausible(values: Any) -> bool:
@@ -33,12 +35,18 @@ def _are_prices(prices: Any, relative: bool) -> bool:
     return bool(((prices >= (1 / LARGEST if relative else -LARGEST)) & (prices < LARGEST)).all())
 
 
+def check_zone(offsets: Offsets) -> None:
+    if len(offsets) > _MOST_OFFSETS:
+        raise DataLoss("The stored time zone is damaged.")
+    check_offsets(offsets)
+
+
 def check_feed(feeds: Any, relative: bool) -> None:
     feed: Record = feeds[0]
     decision = feed["decision"]
     if not (
         _plausible(feeds)
-        and 0 <= feed["flagged"] <= feed["ticks"] < _MOST_COUNTED
+        and 0 <= feed["flagged"] <= feed["ticks"] < MOST_COUNTED
         and FIRST_TIME <= decision["time_ns"] <= LAST_TIME
         and (not feed["ticks"] or _are_prices([feed["reference"], decision["price"]], relative))
         and all(0 <= decision[name] <= 1 for name in ("p_down", "p_flat", "p_up"))
@@ -59,11 +67,13 @@ def check_instrument(instrument: Instrument) -> None:
     if not (
         _plausible(instrument.state)
         and _plausible(kept)
-        and 1 <= instrument.revision < _MOST_COUNTED
+        and 1 <= instrument.revision < MOST_COUNTED
+        and abs(state["feed"]["decision"]["position"])
+        in (0, settings.size * (not instrument.halted))
         and NO_SYMBOL <= state["symbol"] <= UP
         and -1 <= state["held"] <= 1
         and min(state["threshold"], state["threshold_down"], state["usual_move"]) >= 0
-        and 0 <= state["nonzero_moves"] <= state["moves"] < _MOST_COUNTED
+        and 0 <= state["nonzero_moves"] <= state["moves"] < MOST_COUNTED
         and FIRST_TIME <= state["warm_up_start"] <= LAST_TIME
         and state["warm_up_moves"] == len(kept) < (warm_up.MOST_MOVES if state["warming_up"] else 1)
         and _are_prices([kept["reference"], kept["price"]], relative)
@@ -71,6 +81,6 @@ def check_instrument(instrument: Instrument) -> None:
         raise DataLoss("The stored state is damaged.")
     lz78.check_trie(state["trie"], instrument.nodes, instrument.rules["max_nodes"][0])
     check_edge(state["edge"])
-    check_offsets(instrument.offsets)
+    check_zone(instrument.offsets)
     if len(instrument.mixtures):
         check_mixture(instrument.mixtures)

@@ -4,6 +4,7 @@ A method that cannot confirm its effect by the deadline raises `Unavailable`.
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from ticktree.errors import TicktreeError
@@ -56,8 +57,8 @@ class Store(Protocol):
     def load(self, name: str, deadline: float) -> tuple[bytes, bytes] | None:
         """The head that the latest snapshot was taken at, and the snapshot."""
 
-    def stage(self, name: str, snapshot: bytes, deadline: float) -> bytes:
-        """Upload a snapshot, and return a ticket for `begin` or `checkpoint`."""
+    def staged(self, name: str, snapshot: bytes, deadline: float) -> AbstractContextManager[bytes]:
+        """Upload a snapshot, and give a ticket for `begin` that holds until the block ends."""
 
     def begin(
         self,
@@ -72,14 +73,16 @@ class Store(Protocol):
         Does nothing unless the current head is `replaces`, which is empty for a new name.
         """
 
-    def checkpoint(self, name: str, ticket: bytes, head: bytes, keep: int, deadline: float) -> bool:
+    def checkpoint(
+        self, name: str, snapshot: bytes, head: bytes, keep: int, deadline: float
+    ) -> bool:
         """Install a newer snapshot and drop all but `keep` entries before its head.
 
-        Does nothing unless that head is still in the log.
+        Does nothing unless that head is still in the log. It works on a full store too.
         """
 
     def delete(self, name: str, lineage: bytes, deadline: float) -> bool:
-        """Delete an instrument if its head starts with `lineage`."""
+        """Delete an instrument if its head starts with `lineage`. Confirms an absence too."""
 
     def inspect(self, deadline: float) -> bool:
         """Check that the store may be used, and say whether it keeps its data across a restart."""

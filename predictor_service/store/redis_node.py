@@ -1,5 +1,6 @@
 """One Redis server: pipelines on bare connections, which cost far less than the client object."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -114,7 +115,7 @@ class Primary(Node):
     def __init__(self, options: dict[str, Any], replicas: int | None) -> None:
         super().__init__(options)
         self._fixed_replicas = replicas
-        self._replicas_seen_at = 0.0
+        self._short_since = math.inf
         self.replicas = replicas or 0
         self.durable = False
 
@@ -138,10 +139,14 @@ class Primary(Node):
             )
         return replies
 
-    def inspect(self, deadline: float) -> None:
+    def inspect(self, deadline: float, may_lower: bool) -> None:
+        """With `may_lower`, which needs certainty that this is the primary, give up on replicas."""
+        if not may_lower:
+            self._short_since = math.inf
         try:
-            self._read_info(self.ask((b"INFO",), deadline), may_lower=True)
+            self._read_info(self.ask((b"INFO",), deadline), may_lower)
         except (Unavailable, Unsupported):
+            self._short_since = math.inf
             self.close()
             raise
 
@@ -172,7 +177,8 @@ class Primary(Node):
         if self._fixed_replicas is None:
             online = sum("state=online" in value for value in info.values())
             now = time.monotonic()
-            if online >= self.replicas:
-                self.replicas, self._replicas_seen_at = online, now
-            elif may_lower and now - self._replicas_seen_at > REPLICA_GRACE_SECONDS:
-                self.replicas = online
+            if may_lower:
+                self._short_since = min(self._short_since, now)
+            given_up = may_lower and now - self._short_since > REPLICA_GRACE_SECONDS
+            if online >= self.replicas or given_up:
+                self.replicas, self._short_since = online, math.inf

@@ -9,7 +9,7 @@ SOURCES: list[bytes] = []
 
 
 def _script(*names: str, when_full: bool) -> bytes:
-    """Register a script and return its hash. `when_full` lets it run when Redis is out of memory."""
+    """Register a script and return its hash. `when_full` lets it run on a Redis out of memory."""
     lines = [
         "#!lua flags=allow-oom" if when_full else "#!lua",
         f"local PAGE_BYTES, ENTRY_OVERHEAD = {PAGE_BYTES}, {ENTRY_OVERHEAD}",
@@ -23,7 +23,8 @@ def _script(*names: str, when_full: bool) -> bytes:
 # snapshots that free its memory.
 APPEND_TICKS = _script("exchange", when_full=False)
 EXCHANGE = _script("exchange", when_full=True)
-STAGE = _script("stage", when_full=True)
+STAGE_NEW = _script("stage", when_full=False)
+STAGE_CHECKPOINT = _script("stage", when_full=True)
 BEGIN = _script("install", "begin", when_full=False)
 CHECKPOINT = _script("install", "checkpoint", when_full=True)
 DELETE = _script("delete", when_full=True)

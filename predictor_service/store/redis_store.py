@@ -2,8 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
@@ -15,13 +15,14 @@ from predictor_service.store import heads, redis_scripts
 from predictor_service.store.contract import Lag, Reply, Request
 from predictor_service.store.redis_node import Command, Primary
 from predictor_service.store.redis_topology import Topology
-from ticktree.errors import DataLoss, TicktreeError, Unavailable
+from ticktree.errors import DataLoss, TicktreeError, Unavailable, Unsupported
 
 # Redis runs one command at a time, so a larger one would hold up every other caller.
 CHUNK_BYTES = 64 * 1024
 _CHUNKS_A_TRIP = 4
 _MOST_CHUNKS = 4096
 _PAUSE_SECONDS = 0.05
+_DISCARD_SECONDS = 0.1
 # These pass once a slot has moved or a failover has ended. AskError covers MOVED too.
 _PASSING = (AskError, ClusterDownError, NoScriptError, ReadOnlyError, TryAgainError)
 # No log has this head, so asking for what follows it reads and confirms the current one.
@@ -59,7 +60,7 @@ class RedisStore:
                 return [
                     Unavailable(*each.args) if type(each) is _Passing else each for each in replies
                 ]
-            with suppress(Unavailable):
+            with suppress(Unavailable, Unsupported):
                 self._topology.refresh(deadline)
             again = self._try(
                 [slots[index] for index in failed],
@@ -110,11 +111,17 @@ class RedisStore:
             script = redis_scripts.APPEND_TICKS if ticks else redis_scripts.EXCHANGE
             slots.append(slot)
             commands.append((b"EVALSHA", script, 2, head, log, known, entry, epoch, token, waits))
+        replies = self._run(slots, commands, deadline, confirm=True)
+        if list not in map(type, replies):
+            return replies
+        if waits == b"0" and self._topology.has_replicas:
+            # Replicas came to light meanwhile, and WAIT did not cover the entries that were read.
+            return self.exchange(requests, deadline)
         return [
             Lag(reply[0], reply[1], list(zip(reply[2::2], reply[3::2], strict=True)))
             if type(reply) is list
             else reply
-            for reply in self._run(slots, commands, deadline, confirm=True)
+            for reply in replies
         ]
 
     def heads(self, names: Sequence[str], deadline: float) -> list[Reply]:
@@ -124,13 +131,16 @@ class RedisStore:
 
     def names(self, deadline: float) -> list[str]:
         found: set[bytes] = set()
-        self._topology.refresh(deadline)
-        for primary in self._topology.primaries:
-            cursor = b""
-            while cursor != b"0":
-                scan = (b"SCAN", cursor or b"0", b"MATCH", b"ticktree:{*}:head", b"COUNT", 500)
-                cursor, keys = primary.ask(scan, deadline)
-                found.update(keys)
+        try:
+            self._find_primaries(deadline)
+            for primary in self._topology.primaries:
+                cursor = b""
+                while cursor != b"0":
+                    scan = (b"SCAN", cursor or b"0", b"MATCH", b"ticktree:{*}:head", b"COUNT", 500)
+                    cursor, keys = primary.ask(scan, deadline)
+                    found.update(keys)
+        except Unsupported as error:
+            raise Unavailable(*error.args) from None
         tags = (key.removeprefix(b"ticktree:{").removesuffix(b"}:head") for key in found)
         return sorted(unquote(tag) for tag in tags)
 
@@ -164,14 +174,25 @@ class RedisStore:
             replies += self._all(keys, commands[start : start + _CHUNKS_A_TRIP], deadline)
         return replies
 
-    def stage(self, name: str, snapshot: bytes, deadline: float) -> bytes:
-        keys, ticket = keys_of(name), heads.new_token()
-        starts = range(0, len(snapshot), CHUNK_BYTES)
-        script = (b"EVALSHA", redis_scripts.STAGE, 1, keys.staged(ticket))
-        for number, start in enumerate(starts):
-            chunk = (b"%s:%d" % (ticket, number), snapshot[start : start + CHUNK_BYTES])
-            self._all(keys, [(*script, *chunk, len(starts), ticket)], deadline)
-        return ticket
+    def staged(self, name: str, snapshot: bytes, deadline: float) -> AbstractContextManager[bytes]:
+        return self._staged(keys_of(name), redis_scripts.STAGE_NEW, snapshot, deadline)
+
+    @contextmanager
+    def _staged(
+        self, keys: Keys, stage: bytes, snapshot: bytes, deadline: float
+    ) -> Iterator[bytes]:
+        ticket, starts = heads.new_token(), range(0, len(snapshot), CHUNK_BYTES)
+        script = (b"EVALSHA", stage, 1, keys.staged(ticket))
+        try:
+            for number, start in enumerate(starts):
+                chunk = (b"%s:%d" % (ticket, number), snapshot[start : start + CHUNK_BYTES])
+                self._all(keys, [(*script, *chunk, len(starts), ticket)], deadline)
+            yield ticket
+        except TicktreeError:
+            # It would expire, but until then it could keep a full Redis full.
+            soon = min(time.monotonic() + _DISCARD_SECONDS, deadline)
+            self._try([keys.slot], [(b"UNLINK", keys.staged(ticket))], soon, confirm=False)
+            raise
 
     def begin(
         self,
@@ -186,10 +207,13 @@ class RedisStore:
         command = (*script, replaces, *(part for entry in entries for part in entry))
         return bool(self._all(keys, [command], deadline, confirm=True)[0])
 
-    def checkpoint(self, name: str, ticket: bytes, head: bytes, keep: int, deadline: float) -> bool:
+    def checkpoint(
+        self, name: str, snapshot: bytes, head: bytes, keep: int, deadline: float
+    ) -> bool:
         keys = keys_of(name)
-        script = (b"EVALSHA", redis_scripts.CHECKPOINT, 4, *keys[1:], keys.staged(ticket))
-        return bool(self._all(keys, [(*script, head, keep)], deadline)[0])
+        with self._staged(keys, redis_scripts.STAGE_CHECKPOINT, snapshot, deadline) as ticket:
+            script = (b"EVALSHA", redis_scripts.CHECKPOINT, 4, *keys[1:], keys.staged(ticket))
+            return bool(self._all(keys, [(*script, head, keep)], deadline)[0])
 
     def delete(self, name: str, lineage: bytes, deadline: float) -> bool:
         keys = keys_of(name)
@@ -198,16 +222,26 @@ class RedisStore:
 
     def inspect(self, deadline: float) -> bool:
         """Usable while any primary is, so that one lost shard does not stop the others."""
-        self._topology.refresh(deadline)
-        primaries, errors = self._topology.primaries, []
-        for primary in primaries:
+        certain = self._find_primaries(deadline)
+        durable, errors = [], []
+        for primary in self._topology.primaries:
             try:
-                primary.inspect(deadline)
+                primary.inspect(deadline, may_lower=certain)
+                durable.append(primary.durable)
             except Unavailable as error:
                 errors.append(error)
-        if len(errors) == len(primaries):
+        if not durable:
             raise errors[0]
-        return all(primary.durable for primary in primaries)
+        return all(durable)
+
+    def _find_primaries(self, deadline: float) -> bool:
+        """Returns whether they are certain. With no one to ask, the last ones known still serve."""
+        try:
+            return self._topology.refresh(deadline)
+        except Unavailable:
+            if not self._topology.primaries:
+                raise
+            return False
 
     def close(self) -> None:
         self._topology.close()
@@ -224,6 +258,8 @@ def _call(
         replies = (primary.confirmed if confirm else primary.call)(commands, deadline)
     except Unavailable as error:
         return [_Passing(*error.args)] * len(commands)
+    except Unsupported as error:  # No fault of the instrument's, and an operator can mend it.
+        return [Unavailable(*error.args)] * len(commands)
     for index, reply in enumerate(replies):
         if isinstance(reply, Exception):
             replies[index] = _failure(primary, reply)

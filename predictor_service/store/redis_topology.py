@@ -6,9 +6,10 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from redis.connection import parse_url
+from redis.credentials import CredentialProvider
 
 from predictor_service.store.redis_node import Node, Primary
 from ticktree.credentials import read_credential
@@ -25,6 +26,22 @@ _BAD_URL = (
 _DEFAULT_PORTS = {"sentinel": 26379}
 
 
+class _Login(CredentialProvider):
+    """Reads the password for each new connection, so that it can be rotated."""
+
+    def __init__(self, user: str | None, password_file: Path) -> None:
+        self._user, self._file = user, password_file
+        self._password = self._read()
+
+    def _read(self) -> bytes:
+        return read_credential(self._file, "store password file").strip()
+
+    def get_credentials(self) -> Any:
+        with suppress(InvalidInput):  # Caught while being replaced: the last one still serves.
+            self._password = self._read()
+        return (self._user, self._password) if self._user else (self._password,)
+
+
 class Topology:
     def __init__(self, url: str, password_file: Path | None, replicas: int | None) -> None:
         self._replicas = replicas
@@ -32,6 +49,8 @@ class Topology:
         self._kind = match["kind"] if match else "single"
         urls = [url]
         if match:
+            if "@" in (match["name"] or ""):
+                raise InvalidInput(_BAD_URL)
             self._primary_name = unquote(match["name"] or "").encode()
             start = f"{match['scheme']}://{match['login'] or ''}"
             urls = [start + host + match["rest"] for host in match["hosts"].split(",")]
@@ -48,6 +67,9 @@ class Topology:
 
     def _options_of(self, url: str, password_file: Path | None) -> dict[str, Any]:
         try:
+            # A bare / ? or # in a password would turn its start into the address, which is logged.
+            if "@" in "".join(urlsplit(url)[2:]) and not url.startswith("unix:///"):
+                raise ValueError
             options: dict[str, Any] = parse_url(url)  # type: ignore[no-untyped-call]
             if "path" not in options:
                 port = _DEFAULT_PORTS.get(self._kind, 6379)
@@ -56,7 +78,8 @@ class Topology:
         except (ValueError, TypeError):  # Their text may hold the password.
             raise InvalidInput(_BAD_URL) from None
         if password_file:
-            options["password"] = read_credential(password_file, "store password file").strip()
+            options.pop("password", None)
+            options["credential_provider"] = _Login(options.pop("username", None), password_file)
         return options
 
     @property
@@ -82,16 +105,19 @@ class Topology:
             raise Unavailable(f"The Redis {self._kind} has not named a primary.")
         return primaries[bisect_right(starts, slot) - 1]
 
-    def refresh(self, deadline: float) -> None:
-        """Find the primaries again."""
+    def refresh(self, deadline: float) -> bool:
+        """Find the primaries again. Returns False if only a minority of Sentinels vouched."""
         if self._kind == "sentinel":
-            self._shards = ([0], [self._primary_at(*self._ask_sentinels(deadline))])
-        elif self._kind == "cluster":
+            address, votes = self._ask_sentinels(deadline)
+            self._shards = ([0], [self._primary_at(*address)])
+            return 2 * votes > len(self._seeds)
+        if self._kind == "cluster":
             ranges = self._ask_cluster(deadline)
             self._shards = (
                 [start for start, _ in ranges],
                 [self._primary_at(*address) for _, address in ranges],
             )
+        return True
 
     def _primary_at(self, host: str, port: int) -> Primary:
         if (host, port) not in self._known:
@@ -99,8 +125,8 @@ class Topology:
             self._known.setdefault((host, port), Primary(options, self._replicas))
         return self._known[host, port]
 
-    def _ask_sentinels(self, deadline: float) -> tuple[str, int]:
-        """The address that a majority names, since a Sentinel that was cut off may be behind."""
+    def _ask_sentinels(self, deadline: float) -> tuple[tuple[str, int], int]:
+        """The address that most name, and their number: one that was cut off may be behind."""
         votes: Counter[tuple[str, int]] = Counter()
         for sentinel in list(self._seeds):
             try:
@@ -113,7 +139,7 @@ class Topology:
                 break
         if not votes:
             raise Unavailable("No Sentinel that knows the primary's name can be reached.")
-        return votes.most_common(1)[0][0]
+        return votes.most_common(1)[0]
 
     def _ask_cluster(self, deadline: float) -> list[tuple[int, tuple[str, int]]]:
         for node in [*self._seeds, *self.primaries]:

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from predictor_service.store import heads
@@ -32,7 +32,7 @@ class SqliteStore:
             self._db = sqlite3.connect(path, 0, isolation_level=None, check_same_thread=False)
             self._prepare(path)
         except (OSError, sqlite3.Error, Unavailable) as error:
-            raise InvalidInput(f"Cannot use {path} as a store: {error}") from None
+            raise InvalidInput(f"Cannot use {path} as a store: {error}".rstrip(".") + ".") from None
 
     def _prepare(self, path: Path) -> None:
         deadline = time.monotonic() + _OPENING_SECONDS
@@ -41,8 +41,11 @@ class SqliteStore:
             if version > _SCHEMA_VERSION:
                 raise Unsupported(f"{path} was written by a newer release, in version {version}.")
             if version == 0:
+                if db.execute("SELECT 1 FROM sqlite_master").fetchall():
+                    raise InvalidInput(f"Cannot use {path} as a store: it holds other tables.")
                 for statement in _SCHEMA:
                     db.execute(statement)
+            self._when_free("COMMIT", deadline)  # Until the file is in WAL mode, readers block it.
         self._when_free("PRAGMA journal_mode = WAL", deadline)
         self._when_free("PRAGMA synchronous = FULL", deadline)
 
@@ -133,8 +136,8 @@ class SqliteStore:
             row = db.execute("SELECT head, data FROM snapshots WHERE name = ?", [name]).fetchone()
             return row or (head, b"")
 
-    def stage(self, name: str, snapshot: bytes, deadline: float) -> bytes:
-        return snapshot
+    def staged(self, name: str, snapshot: bytes, deadline: float) -> AbstractContextManager[bytes]:
+        return nullcontext(snapshot)
 
     def begin(
         self,
@@ -153,16 +156,19 @@ class SqliteStore:
                 self._append(name, head, entry)
             return True
 
-    def checkpoint(self, name: str, ticket: bytes, head: bytes, keep: int, deadline: float) -> bool:
+    def checkpoint(
+        self, name: str, snapshot: bytes, head: bytes, keep: int, deadline: float
+    ) -> bool:
         number = int(head[heads.INDEX])
         with self._transaction(deadline, write=True) as db:
             logged = db.execute(
                 "SELECT head FROM log WHERE name = ? AND number = ?", [name, number]
             ).fetchone()
             last = self._head(name, "snapshots") or b""
-            if logged != (head,) or last[heads.INDEX] >= head[heads.INDEX]:
+            ours = (self._head(name) or b"").startswith(head[heads.LINEAGE])
+            if not ours or logged != (head,) or last[heads.INDEX] >= head[heads.INDEX]:
                 return False
-            db.execute("REPLACE INTO snapshots VALUES (?, ?, ?)", [name, head, ticket])
+            db.execute("REPLACE INTO snapshots VALUES (?, ?, ?)", [name, head, snapshot])
             db.execute("DELETE FROM log WHERE name = ? AND number < ?", [name, number - keep])
             return True
 
