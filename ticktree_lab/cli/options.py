@@ -24,8 +24,14 @@ from ticktree.costs import Costs
 
 if TYPE_CHECKING:
     from ticktree.client.connection import Connection
+    from ticktree.datasets import Criteria
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+ReportOption = Annotated[Path | None, "Write a self-contained HTML report to this file."]
+TradesOption = Annotated[Path | None, "Write every trade to this CSV file."]
+EvaluatorOption = Annotated[
+    str | None, "HOST:PORT of an evaluator to use in place of this process."
+]
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,35 @@ class CostOptions:
 
 
 @dataclass(frozen=True)
+class CriteriaOptions:
+    title: ClassVar[str] = "Limits of the six conditions (by default the paper's)"
+
+    min_net_profit: Annotated[float | None, "Net profit must be above this (0)."] = None
+    max_drawdown_fraction: Annotated[float | None, "Drawdown, as a share of net profit (0.1)."] = (
+        None
+    )
+    max_drawdown_days: Annotated[float | None, "Days that the drawdown may last (250)."] = None
+    min_percent_profitable: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Winning trades, as a fraction (0.4).")
+    ] = None
+    min_profit_factor: Annotated[float | None, "Gross profit over gross loss (1.5)."] = None
+    min_profit_per_trade: Annotated[float | None, "Net profit for each trade (100)."] = None
+
+    def to_criteria(self) -> "Criteria":
+        from ticktree.datasets import Criteria
+
+        limits = {
+            "net_profit": self.min_net_profit,
+            "max_drawdown_fraction": self.max_drawdown_fraction,
+            "drawdown_days": self.max_drawdown_days,
+            "percent_profitable": self.min_percent_profitable,
+            "profit_factor": self.min_profit_factor,
+            "profit_per_trade": self.min_profit_per_trade,
+        }
+        return Criteria(**{name: limit for name, limit in limits.items() if limit is not None})
+
+
+@dataclass(frozen=True)
 class ConnectionOptions:
     title: ClassVar[str] = "Connection"
 
@@ -52,13 +87,21 @@ class ConnectionOptions:
     ca_file: Annotated[Path | None, "Certificates to trust, as PEM."] = None
     cert_file: Annotated[Path | None, "This client's certificate, for mutual TLS."] = None
     key_file: Annotated[Path | None, "This client's private key, for mutual TLS."] = None
+    insecure: Annotated[bool, "Let the token leave this machine without TLS."] = False
     timeout: Annotated[float | None, "Seconds to wait for an answer."] = None
+
+    def files(self) -> list[Path | None]:
+        """The files that these options read, which no output may replace."""
+        return [self.token_file, self.ca_file, self.cert_file, self.key_file]
+
+    def keywords(self) -> dict[str, Any]:
+        """What was given, for any client: `Evaluator(target, **options.keywords())`."""
+        return {name: value for name, value in vars(self).items() if value is not None}
 
     def to_connection(self, target: str) -> "Connection":
         from ticktree.client.connection import Connection
 
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        return Connection(target, **given)
+        return Connection(target, **self.keywords())
 
 
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -13,7 +13,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
+    from ticktree.results import Evaluation
+    from ticktree_lab.verdicts import Grid
+
 WIDTH = 100
+_STYLES = {"": "", "good": "green", "bad": "red", "strong": "bold", "faint": "dim"}
 
 
 def print_json(document: object) -> None:
@@ -57,13 +61,50 @@ def console(*, stderr: bool = False) -> "Console":
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
-def show(*parts: "RenderableType") -> None:
-    """Print sentences and Rich tables to standard output, with a blank line between them."""
+def show(*parts: "RenderableType | Grid") -> None:
+    """Print sentences and tables to standard output, with a blank line between them."""
+    from ticktree_lab.verdicts import Grid
+
     out = console()
     for index, part in enumerate(parts):
         if index:
             out.print()
-        out.print(plain(part) if isinstance(part, str) else part)
+        if isinstance(part, Grid):
+            out.print(_table(part))
+        else:
+            out.print(plain(part) if isinstance(part, str) else part)
+
+
+def show_evaluation(evaluation: "Evaluation") -> None:
+    """Print the verdict, then the ranking, the conditions and the figures."""
+    from ticktree_lab import verdicts
+
+    show(verdicts.verdict(evaluation), *verdicts.tables(evaluation))
+
+
+def _table(grid: "Grid") -> "RenderableType":
+    from rich import box
+    from rich.console import Group
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.show_header = any(grid.headings)
+    for index, heading in enumerate(grid.headings):
+        words = index == 0 or index in grid.left
+        lines = Text("\n".join(map(plain, heading.split("\n"))))
+        # When room is short, words wrap first, and no figure is ever cut.
+        longest = max((len(row[index].text) for row in grid.rows), default=0)
+        table.add_column(
+            lines,
+            justify="left" if words else "right",
+            overflow="fold",
+            min_width=None if words else longest,
+        )
+    for row in grid.rows:
+        table.add_row(*(Text(plain(cell.text), _STYLES[cell.tone]) for cell in row))
+    caption = [Text(plain(grid.caption), "dim")] if grid.caption else []
+    return Group(Text(plain(grid.title), "bold"), table, *caption)
 
 
 def note(*sentences: str) -> None:

@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ticktree.costs import Costs
+from ticktree.datasets import Dataset
 from ticktree_lab.files import oddities, source, vocabulary
 from ticktree_lab.files.numbers import read_numbers
 from ticktree_lab.files.options import ReadOptions
@@ -34,6 +36,7 @@ class Understanding:
     header: bool = True
     time_columns: tuple[str, ...] = ()
     time_format: str | None = None
+    timezone: str | None = None
     order: str = "as written"
     price_column: str | None = None
     bid_column: str | None = None
@@ -61,6 +64,21 @@ class PriceFile:
     symbol: str | None = None
     notes: tuple[str, ...] = ()
     understanding: Understanding = Understanding()
+
+    def to_dataset(self, costs: Costs, **bounds: float | None) -> Dataset:
+        """For the evaluator. `bounds` are `position_limit`, `max_gain` and `min_gain`."""
+        return Dataset(
+            self.name,
+            self.prices,
+            self.positions,
+            costs,
+            self.times_ns,
+            self.bids,
+            self.asks,
+            self.rebase,
+            self.fill_prices or None,
+            **bounds,
+        )
 
 
 def read_prices(path: str | PathLike[str], options: ReadOptions | None = None) -> PriceFile:
@@ -177,6 +195,7 @@ def _understanding(series: Series, columns: PriceColumns, skipped: int) -> Under
         header=table.has_header,
         time_columns=tuple(map(name, series.time_columns)),
         time_format=series.time_form,
+        timezone=series.zone,
         order=series.order,
         price_column=None if columns.price is None else name(columns.price),
         bid_column=name(columns.quotes[0]) if columns.quotes else None,

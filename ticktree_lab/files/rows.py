@@ -21,6 +21,7 @@ class Series:
     times_ns: NDArray[np.int64] | None = None
     time_columns: tuple[int, ...] = ()
     time_form: str | None = None
+    zone: str | None = None
     order: str = "as written"
 
 
@@ -95,7 +96,7 @@ def in_time_order(table: Table) -> Series:
     times = read_times(table, columns)
     back, forward = times.ns[1:] < times.ns[:-1], times.ns[1:] > times.ns[:-1]
     if not back.any():
-        return Series(table, times.ns, tuple(columns), times.form, "oldest first")
+        return Series(table, times.ns, tuple(columns), times.form, times.zone, "oldest first")
 
     newest_first = back.sum() > forward.sum()
     rows = np.arange(len(table))[:: -1 if newest_first else 1].copy()
@@ -109,7 +110,7 @@ def in_time_order(table: Table) -> Series:
                 row,
             )
         rows, order = rows[np.argsort(times.ns[rows], kind="stable")], "sorted"
-    return Series(table.take(rows), times.ns[rows], tuple(columns), times.form, order)
+    return Series(table.take(rows), times.ns[rows], tuple(columns), times.form, times.zone, order)
 
 
 def iso_time(time_ns: int) -> str:

@@ -14,9 +14,10 @@ from ticktree_lab.files import vocabulary
 from ticktree_lab.files.dates import DAY_NS, OFFSET, read_dates
 from ticktree_lab.files.layout import Cell, classify
 from ticktree_lab.files.table import Table, quoted
-from ticktree_lab.files.zones import Zone, find_zone, to_utc
+from ticktree_lab.files.zones import Zone, find_zone, to_utc, zone_name
 
 _UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_AS_STATED = "as each time states"
 _EXCEL_1970 = 25_569
 _CLOCK = re.compile(r"\d\d?:\d\d[\d:.,]*( ?[AaPp][Mm])?([ Z+-].*)?")
 _COMPACT_DATE = r"(1[789]|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
@@ -27,6 +28,7 @@ _NUMERIC = r"-?\d+([.,]\d+)?([eE]\+?\d\d?)?|\d{1,3}([,. \u00a0\u202f]\d{3}){2,}"
 class Times:
     ns: NDArray[np.int64]
     form: str
+    zone: str
 
 
 def find_time_columns(table: Table) -> list[int]:
@@ -119,12 +121,14 @@ def read_times(table: Table, columns: list[int]) -> Times:
             raise table.error(f"{table.label(index)} has no time", int(empty.arg_true()[0]))
     first = table.column(columns[0])
     zone = _default_zone(table, columns)
+    assumed = "UTC, assumed" if zone is None else zone_name(zone)
     if len(columns) == 1 and first.dtype in (pl.Datetime, pl.Date):
         if not first.dt.year().is_between(1678, 2261).all():
             raise table.error(f"{table.label(columns[0])} has a time outside 1678 to 2261")
-        zone = 0 if getattr(first.dtype, "time_zone", None) else zone
+        if getattr(first.dtype, "time_zone", None):
+            zone, assumed = 0, _AS_STATED
         wall_ns = first.dt.epoch("ns").to_numpy()
-        return Times(to_utc(table, np.arange(len(table)), wall_ns, zone or 0), "stored as times")
+        return Times(to_utc(table, np.arange(len(table)), wall_ns, zone or 0), "stored", assumed)
 
     text = _joined(table, columns)
     form = table.options.time_format
@@ -133,9 +137,11 @@ def read_times(table: Table, columns: list[int]) -> Times:
         form = form or _numeric_form(table, columns[0], text)
     if form == "excel":
         wall_ns = _from_serial(table, text)
-        return Times(to_utc(table, np.arange(len(table)), wall_ns, zone or 0), "spreadsheet days")
+        return Times(
+            to_utc(table, np.arange(len(table)), wall_ns, zone or 0), "spreadsheet days", assumed
+        )
     if form in _UNITS:
-        return Times(_from_epoch(table, text, form), f"{form} since 1970")
+        return Times(_from_epoch(table, text, form), f"{form} since 1970", "UTC")
 
     reading = read_dates(table, text)
     times = reading.wall_ns.copy()
@@ -149,7 +155,7 @@ def read_times(table: Table, columns: list[int]) -> Times:
             raise table.error(cause, rows[0])
         if own := zone if own is None else own:
             times[rows] = to_utc(table, rows, times[rows], own)
-    return Times(times, reading.patterns[0])
+    return Times(times, reading.patterns[0], assumed if "" in reading.zones else _AS_STATED)
 
 
 def _default_zone(table: Table, columns: list[int]) -> Zone | None:

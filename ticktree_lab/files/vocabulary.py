@@ -64,9 +64,20 @@ NOT_A_PRICE = _keys(
     return returns pnl profit equity dividends stock_splits id index flags per side action
     p_down p_flat p_up fill fill_price"""
 )
-KNOWN = frozenset().union(
-    TIME, CLOSE, ADJUSTED, BID, ASK, HIGH, LOW, SYMBOL, POSITION, REBASE, HELD, NOT_A_PRICE
-) | set(_keys("point_value commission slippage cost_bps"))
+MARKET_TERMS = {
+    "point_value": _keys("point_value big_point_value multiplier contract_multiplier"),
+    "commission": _keys("commission commissions fee fees"),
+    "slippage": _keys("slippage"),
+    "cost_bps": _keys("cost_bps"),
+    "position_limit": _keys("position_limit"),
+    "max_gain": _keys("max_gain"),
+    "min_gain": _keys("min_gain"),
+}
+KNOWN = (
+    frozenset()
+    .union(TIME, CLOSE, ADJUSTED, BID, ASK, HIGH, LOW, SYMBOL, POSITION, REBASE, HELD, NOT_A_PRICE)
+    .union(*MARKET_TERMS.values())
+)
 
 
 def matches(names: Sequence[str], role: Sequence[str]) -> list[int]:

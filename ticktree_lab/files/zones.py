@@ -1,6 +1,7 @@
 """Time zones: their names, and wall-clock times as UTC across changes of the clocks."""
 
 import re
+from datetime import timedelta, timezone
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -31,6 +32,10 @@ def find_zone(name: str) -> Zone | None:
     except (KeyError, ValueError, OSError, pl.exceptions.PolarsError):
         return None
     return zone
+
+
+def zone_name(zone: Zone) -> str:
+    return zone if isinstance(zone, str) else str(timezone(timedelta(minutes=zone)))
 
 
 def to_utc(
