@@ -21,6 +21,11 @@ def larger(a: float, b: float) -> float:
 
 
 @step
+def smaller(a: float, b: float) -> float:
+    return a if a < b else b
+
+
+@step
 def add_exactly(total: float, error: float, term: float) -> tuple[float, float]:
     """Knuth's two-sum: add to a total, and collect in `error` what rounding took from it."""
     rounded = total + term

@@ -8,7 +8,7 @@ import numpy as np
 from evaluator_service.core.arithmetic import TOLERANCE, Floats, Integers
 from evaluator_service.core.ledger import LEDGER, Workings, advance_ledgers
 from evaluator_service.core.limits import MAX_MAGNITUDE, check_market
-from evaluator_service.core.tape import Tape, advance_market, digest, new_market
+from evaluator_service.core.tape import MARKET, Tape, advance_market, digest
 from ticktree.datasets import Column, Market, Samples
 from ticktree.errors import InvalidInput
 
@@ -35,7 +35,7 @@ class Book:
     def __init__(self, market: Market, *, keep_daily_gains: bool = False) -> None:
         check_market(market)
         self.market = market
-        self.state = new_market()
+        self.state = np.zeros(1, MARKET)
         self.ledgers = np.zeros(len(market.approaches), LEDGER)
         self._closed_days: list[Floats] | None = [] if keep_daily_gains else None
 

@@ -59,7 +59,7 @@ def restore(market: Market, checkpoint: bytes) -> Book:
         )
     if len(content) != _HEADER.size + book.state.nbytes + book.ledgers.nbytes:
         raise DataLoss("The checkpoint is damaged: it has the wrong length.")
-    if checkpoint != save(book):
+    if checkpoint != save(book):  # Or else it was saved before the first sample.
         book.state[:] = np.frombuffer(content, MARKET, 1, _HEADER.size)
         book.ledgers[:] = np.frombuffer(content, LEDGER, -1, _HEADER.size + MARKET.itemsize)
         if not _is_possible(book):

@@ -71,7 +71,6 @@ def _one_step_gains(
     for row in range(len(positions)):
         traded = abs(positions[row] - out.held[row])
         out.gains[row] = tape.moves[row] * out.held[row] - (tape.fees[row] + slips[row]) * traded
-    for row in range(len(positions)):
         units = larger(abs(positions[row]), abs(out.held[row]))
         out.tolerances[row] = TOLERANCE * point_value * abs(tape.prices[row]) * units
 

@@ -71,7 +71,7 @@ def _share(book: Book, criteria: Criteria) -> _Shared:
     calendar_days = int(state["last_time"]) // DAY - int(state["first_time"]) // DAY + 1
     known_limit = float(market.position_limit or state["largest_position"])
     limit = known_limit or 1.0
-    highest, lowest = limit * max(state["best"].item()), 0.0 - limit * max(state["worst"].item())
+    highest, lowest = limit * max(state["best"].item()), limit * min(state["worst"].item())
     terms = [rate or 0 for rate in vars(market.costs).values()]
     terms += [market.max_gain, market.min_gain, *vars(criteria).values()]
     identity = book.samples, int(state["digest"]), [t if t is None else t + 0.0 for t in terms]

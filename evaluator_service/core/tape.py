@@ -5,13 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluator_service.core.arithmetic import Floats, Integers, larger
+from evaluator_service.core.arithmetic import Floats, Integers, larger, smaller
 from ticktree.jit import Record, kernel, step
 
 DAY = 86_400 * 10**9
-
-# The highest gain of one unit that ends long, flat or short.
-_HINDSIGHT = np.dtype([("long", "<f8"), ("flat", "<f8"), ("short", "<f8")])
 
 MARKET = np.dtype(
     [
@@ -21,8 +18,9 @@ MARKET = np.dtype(
         ("last_time", "<i8"),
         ("last_price", "<f8"),
         ("largest_position", "<f8"),
-        ("best", _HINDSIGHT),
-        ("worst", _HINDSIGHT),  # Negated, so that it too is a highest gain.
+        # The highest and lowest gains of one unit, by the position that it ends in.
+        ("best", [("long", "<f8"), ("flat", "<f8"), ("short", "<f8")]),
+        ("worst", [("long", "<f8"), ("short", "<f8")]),
         ("digest", "<u8"),
         ("timed", "<i8"),
         ("quoted", "<i8"),
@@ -43,38 +41,29 @@ class Tape(NamedTuple):
     day_starts: Integers  # The rows that start a day, in as many places as there are such rows.
 
 
-def new_market() -> NDArray[np.void]:
-    """The state before the first sample, in which only being flat is possible."""
-    state = np.zeros(1, MARKET)
-    for bound in ("best", "worst"):
-        state[bound]["long"] = state[bound]["short"] = -np.inf
-    return state
-
-
-@step
-def _hindsight(
-    ends: tuple[float, float, float], move: float, cost: float
-) -> tuple[float, float, float]:
-    """One step of the dynamic programme over the positions {1, 0, −1}."""
-    long, flat, short = ends[0] + move, ends[1], ends[2] - move
-    return (
-        larger(larger(long, flat - cost), short - 2 * cost),
-        larger(flat, larger(long, short) - cost),
-        larger(larger(short, flat - cost), long - 2 * cost),
-    )
-
-
 @step
 def _advance_bounds(market: Record, tape: Tape) -> None:
-    """The lowest gain is minus the highest in a market that pays its costs to the trader."""
-    best = market.best.long, market.best.flat, market.best.short
-    worst = market.worst.long, market.worst.flat, market.worst.short
+    """Two dynamic programmes over the positions {1, 0, −1}. The worst never gains by being flat."""
+    if market.samples == 0:
+        entry = tape.fees[0] + tape.slips[0]
+        market.best.long = market.best.short = -entry
+        market.worst.long = market.worst.short = entry  # The first reversal makes this −entry.
+    long, flat, short = market.best.long, market.best.flat, market.best.short
+    worst_long, worst_short = market.worst.long, market.worst.short
     for row in range(len(tape.prices)):
-        cost = tape.fees[row] + tape.slips[row]
-        best = _hindsight(best, tape.moves[row], cost)
-        worst = _hindsight(worst, tape.moves[row], -cost)
-    market.best.long, market.best.flat, market.best.short = best
-    market.worst.long, market.worst.flat, market.worst.short = worst
+        move, cost = tape.moves[row], tape.fees[row] + tape.slips[row]
+        long, short = long + move, short - move
+        entered = larger(flat - cost, larger(long, short) - 2 * cost)
+        flat = larger(flat, larger(long, short) - cost)
+        long, short = larger(long, entered), larger(short, entered)
+
+        worst_long, worst_short = worst_long + move, worst_short - move
+        worst_long, worst_short = (
+            smaller(worst_long, worst_short - 2 * cost),
+            smaller(worst_short, worst_long - 2 * cost),
+        )
+    market.best.long, market.best.flat, market.best.short = long, flat, short
+    market.worst.long, market.worst.short = worst_long, worst_short
 
 
 @step
