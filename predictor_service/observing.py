@@ -1,14 +1,14 @@
 """Converts an ObserveRequest to tasks, and their outcomes to an ObserveResponse."""
 
+from operator import attrgetter
 from time import monotonic, time_ns
-
-import numpy as np
+from typing import Any
 
 from predictor_service.core import records
 from predictor_service.core.instrument import decisions_of
 from predictor_service.predictor import Predictor
 from predictor_service.tasks import LIVE_TICKS, Observe
-from predictor_service.wire import RecordEncoder
+from predictor_service.wire import RecordEncoder, with_columns_as_bytes
 from ticktree.client.predictor_messages import MAX_BATCHES, MAX_DECISIONS, fill_decisions
 from ticktree.errors import InvalidInput, LimitExceeded, TicktreeError
 from ticktree.status import code_of
@@ -19,10 +19,9 @@ _WITH_TRIGGER = RecordEncoder(records.OUTCOME, pb.Result).encode
 _WITHOUT_TRIGGER = RecordEncoder(records.OUTCOME, pb.Result, leave_out={"trigger"}).encode
 _HAS_TRIGGER = records.OUTCOME.fields["has_trigger"][1]  # type: ignore[index]
 
-_COLUMN_PLACES = {
-    pb.TickBatch.DESCRIPTOR.fields_by_name[name]: place for place, name in enumerate(Ticks._fields)
-}
-_NO_TICKS = Ticks.of([], [])
+_RawRequest = with_columns_as_bytes(pb.ObserveRequest, pb.TickBatch)
+_RAW_BATCH = _RawRequest().batches.add()
+_columns_of = attrgetter(*Ticks._fields)
 
 
 def observe(
@@ -34,7 +33,8 @@ def observe(
         raise LimitExceeded(f"A request may have {MAX_BATCHES:,} batches, not {len(batches):,}.")
     if all_decisions and sum(len(batch.times_ns) for batch in batches) > MAX_DECISIONS:
         raise LimitExceeded(f"With all_decisions, a request may have {MAX_DECISIONS:,} ticks.")
-    tasks = [_task(batch, latest_ns, all_decisions, triggers) for batch in batches]
+    raw = _RawRequest.FromString(request.SerializeToString())
+    tasks = [_task(batch, latest_ns, all_decisions, triggers) for batch in raw.batches]
     sound = [task for task in tasks if not task.error]
     if request.validate_only:
         for task in sound:
@@ -65,20 +65,15 @@ def observe(
     return response, tasks
 
 
-def _task(batch: pb.TickBatch, latest_ns: int, all_decisions: bool, triggers: bool) -> Observe:
-    columns, error = list(_NO_TICKS), None
-    for field, values in batch.ListFields():
-        if (place := _COLUMN_PLACES.get(field)) is not None:
-            columns[place] = np.asarray(values)
-    ticks = Ticks._make(columns)
+def _task(batch: Any, latest_ns: int, all_decisions: bool, triggers: bool) -> Observe:
     try:
-        ticks.check_lengths()
-    except InvalidInput as refusal:
-        ticks, error = _NO_TICKS, refusal
-    task = Observe(batch.instrument, ticks, latest_ns, all_decisions, triggers)
-    task.error, task.first_row = error, batch.first_row
-    if generation := batch.acknowledged_generation:
-        task.acknowledged = generation, batch.acknowledged_ticks
+        task = Observe(batch.instrument, _columns_of(batch), latest_ns, all_decisions, triggers)
+    except InvalidInput as error:
+        task = Observe(batch.instrument, _columns_of(_RAW_BATCH), latest_ns, False, False)
+        task.error = error
+    task.first_row = batch.first_row
+    task.acknowledged_generation = batch.acknowledged_generation
+    task.acknowledged_ticks = batch.acknowledged_ticks
     return task
 
 

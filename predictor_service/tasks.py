@@ -12,7 +12,6 @@ from predictor_service.core import batches, records
 from predictor_service.core.instrument import NO_ROWS, Instrument, new_outcome
 from ticktree.errors import DataLoss, TicktreeError
 from ticktree.settings import Settings
-from ticktree.ticks import Ticks
 
 T = TypeVar("T")
 
@@ -99,10 +98,12 @@ class Observe(Task):
     """Stores and applies a batch of ticks, which is checked whole before any of it is stored."""
 
     first_row = 0
-    # The generation and the count of ticks that the caller last had acknowledged.
-    acknowledged: tuple[int, int] | None = None
+    # What the caller last had acknowledged.
+    acknowledged_generation = acknowledged_ticks = 0
     validate_only = False
     changes = 0
+    # The next part to store, and the generation that all parts were checked against.
+    _next = _checked_for = 0
 
     # Once it is done: an OUTCOME's bytes, and the copy's head and generation at that moment.
     result: bytes
@@ -110,25 +111,35 @@ class Observe(Task):
     generation: int
 
     def __init__(
-        self, name: str, ticks: Ticks, latest_ns: int, all_decisions: bool, trigger: bool
+        self,
+        name: str,
+        columns: tuple[bytes, ...],
+        latest_ns: int,
+        all_decisions: bool,
+        trigger: bool,
     ) -> None:
+        """`columns` are the bytes of each column of `Ticks`; one that is absent is empty."""
         self.name, self._latest_ns, self._trigger = name, latest_ns, trigger
-        self.count = count = len(ticks.times_ns)
-        self._part_rows = count
-        if count <= LIVE_TICKS:
-            self._parts = [batches.pack(ticks)]
-        else:
-            step = self._part_rows = ENTRY_BYTES // (8 * sum(each is not None for each in ticks))
-            self._parts = [batches.pack(ticks.rows(at, at + step)) for at in range(0, count, step)]
-        self._next = self._checked_for = 0
+        self.count = count = len(columns[0]) // 8
         self.outcome = new_outcome()
-        wanted = all_decisions or count <= LIVE_TICKS
-        self.rows = np.empty(count, records.ROW) if wanted else NO_ROWS
+        if count <= LIVE_TICKS:
+            self._parts, self._part_rows = [batches.pack_bytes(columns)], count
+            self.rows = np.frombuffer(bytearray(count * records.ROW.itemsize), records.ROW)
+        else:
+            self._parts, self._part_rows = batches.pack_in_parts(columns, ENTRY_BYTES)
+            self.rows = np.empty(count, records.ROW) if all_decisions else NO_ROWS
 
     def next_entry(self, instrument: Instrument) -> bytes:
         generation = self.copy.generation
-        if self.acknowledged and self.acknowledged[0] == generation:
-            self._check_nothing_lost(instrument, self.acknowledged[1])
+        if (
+            generation == self.acknowledged_generation
+            and instrument.ticks < self.acknowledged_ticks
+        ):
+            raise DataLoss(
+                f"The store has lost ticks of {self.name!r}: it has {instrument.ticks:,} of the "
+                f"{self.acknowledged_ticks:,} acknowledged; send again those after time "
+                f"{instrument.decision.time_ns}."
+            )
         if len(self._parts) > 1 and self._checked_for != generation:
             for part in range(self._next, len(self._parts)):
                 self._check(instrument, part)
@@ -148,14 +159,6 @@ class Observe(Task):
     def _check(self, instrument: Instrument, part: int) -> bool:
         first_row = self.first_row + part * self._part_rows
         return instrument.check(self._parts[part], self._latest_ns, first_row)
-
-    def _check_nothing_lost(self, instrument: Instrument, acknowledged: int) -> None:
-        if (ticks := instrument.ticks) < acknowledged:
-            raise DataLoss(
-                f"The store has lost ticks of {self.name!r}: it has {ticks:,} of the "
-                f"{acknowledged:,} acknowledged; send again those after time "
-                f"{instrument.decision.time_ns}."
-            )
 
     def _advance(self, instrument: Instrument, packed: bytes) -> None:
         self.changes += instrument.advance(packed, self.outcome, self.rows, self._trigger)

@@ -1,16 +1,36 @@
-"""Turns the kernels' records into protobuf's wire form, several times faster than field by field.
+"""Between protobuf's wire form and the kernels' bytes, several times faster than field by field.
 
-A message whose fields are all doubles, fixed-width integers, flags and small enums has a wire
-form of fixed layout: the record's own bytes, with constant tags between them.
+A packed column of doubles or fixed-width integers is an array's bytes. A message of such numbers,
+flags and small enums has a fixed layout: a record's bytes, with constant tags between them.
 """
 
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 _VARINT, _EIGHT_BYTES, _NESTED = 0, 1, 2
 _CONSTANTS = bytes(range(128))
+
+
+def with_columns_as_bytes(message: Any, holder: Any) -> Any:
+    """A twin of a message class, in which the repeated fields of the nested `holder` are bytes.
+
+    It must parse what protobuf itself serialized: other writers may split or unpack a column.
+    """
+    file = FileDescriptorProto(
+        name="twin", package=message.DESCRIPTOR.file.package, syntax="proto3"
+    )
+    for kind in (holder, message):
+        kind.DESCRIPTOR.CopyToProto(file.message_type.add())
+    for field in file.message_type[0].field:
+        if field.label == field.LABEL_REPEATED:
+            field.label, field.type = field.LABEL_OPTIONAL, field.TYPE_BYTES
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(message.DESCRIPTOR.full_name))
 
 
 class RecordEncoder:

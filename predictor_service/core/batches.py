@@ -5,7 +5,9 @@ present, then each of those columns.
 """
 
 import math
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from operator import floordiv
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from ticktree.durations import SECOND, WEEK
 from ticktree.errors import InvalidInput
 from ticktree.jit import Record, kernel, step, view_step
 from ticktree.settings import LARGEST
-from ticktree.ticks import Ticks
+from ticktree.ticks import Ticks, check_lengths
 
 # These leave room to add any bar, gap or week without overflow.
 FIRST_TIME, LAST_TIME = EARLIEST + 600 * WEEK, -EARLIEST - 600 * WEEK
@@ -26,7 +28,11 @@ _SECONDS_FROM, _SECONDS_UNTIL = 300_000_000, 4_100_000_000
 _COLUMNS = len(Ticks._fields)
 _MASKS = [mask.to_bytes(8, "little") for mask in range(1 << _COLUMNS)]
 _TIMES, _PRICES, _SEQUENCES, _BIDS, _ASKS, _HELD, _REBASE = range(_COLUMNS)
+_WIDTHS = (8, 8, 8, 8, 8, 8, 1)
 NO_TICKS = _MASKS[0b11]
+_ABSENT = np.zeros(0)
+
+Buffer = bytes | memoryview
 
 SOUND, _TIME, _FUTURE, _COARSE, _PRICE, _NOT_POSITIVE, _BID, _ASK, _HELD_POSITION = range(9)
 
@@ -44,14 +50,36 @@ class Batch(NamedTuple):
 
 
 def pack(ticks: Ticks) -> bytes:
-    if ticks.rebase is not None:
-        ticks = ticks._replace(rebase=ticks.rebase.astype(np.int64))
-    mask, columns = 0, []
-    for place, column in enumerate(ticks):
-        if column is not None:
-            mask |= 1 << place
-            columns.append(column.data)
-    return b"".join((_MASKS[mask], *columns))
+    arrays = (_ABSENT if column is None else np.ascontiguousarray(column) for column in ticks)
+    return pack_bytes([array.view(np.uint8).data for array in arrays])
+
+
+def pack_bytes(columns: Sequence[Buffer]) -> bytes:
+    """Pack the bytes of each column of `Ticks`. One that is absent is empty."""
+    times, prices, sequences, bids, asks, held_positions, rebase = columns
+    if len(times) == len(prices) and not (sequences or bids or asks or held_positions or rebase):
+        return b"".join((NO_TICKS, times, prices))
+    _check_lengths(columns)
+    mask = sum(1 << place for place, column in enumerate(columns) if column)
+    wide_rebase = rebase and np.frombuffer(rebase, np.uint8).astype(np.int64).data
+    return b"".join((_MASKS[mask], *columns[:_REBASE], wide_rebase))
+
+
+def pack_in_parts(columns: Sequence[bytes], part_bytes: int) -> tuple[list[bytes], int]:
+    """`pack_bytes` in parts of a limited size, and the number of ticks in a full part."""
+    _check_lengths(columns)
+    rows = part_bytes // (8 * sum(map(bool, columns)))
+    views = list(zip(map(memoryview, columns), _WIDTHS, strict=True))
+    parts = [
+        pack_bytes([view[start * width : (start + rows) * width] for view, width in views])
+        for start in range(0, len(columns[_TIMES]) // 8, rows)
+    ]
+    return parts, rows
+
+
+def _check_lengths(columns: Sequence[Buffer]) -> None:
+    times, prices, *optional = map(floordiv, map(len, columns), _WIDTHS)
+    check_lengths([times, prices, *(length or None for length in optional)])
 
 
 def is_well_formed(packed: bytes) -> bool:

@@ -27,8 +27,13 @@ _STYLES = {
 }
 
 
+def _zeroed(kind: np.dtype[np.void]) -> Records:
+    """One record. `np.zeros` takes several times as long, as it visits every field."""
+    return np.frombuffer(bytearray(kind.itemsize), kind)
+
+
 def new_outcome() -> Records:
-    return np.zeros(1, records.OUTCOME)
+    return _zeroed(records.OUTCOME)
 
 
 def offsets_for(settings: Settings) -> Offsets:
@@ -173,7 +178,7 @@ class Instrument:
 
     def answer(self, time_ns: int, held_position: float = math.nan) -> Records:
         """One ANSWER: the decision as it stands at a time, from a held position if one is given."""
-        reply = np.zeros(1, records.ANSWER)
+        reply = _zeroed(records.ANSWER)
         engine.answer(self.rules, self.state, self.offsets, time_ns, held_position, reply)
         return reply
 

@@ -49,19 +49,23 @@ class Ticks(NamedTuple):
             None if held_positions is None else _column("held_positions", held_positions, float),
             None if rebase is None else _column("rebase", rebase, np.bool_),
         )
-        ticks.check_lengths()
+        check_lengths([None if column is None else len(column) for column in ticks])
         return ticks
-
-    def check_lengths(self) -> None:
-        count = len(self.times_ns)
-        for name, column in zip(self._fields, self, strict=True):
-            if column is not None and len(column) != count:
-                raise InvalidInput(f"{name} has {len(column)} rows but times_ns has {count}.")
-        if (self.bids is None) != (self.asks is None):
-            raise InvalidInput("bids and asks must be given together.")
 
     def rows(self, start: int, stop: int) -> "Ticks":
         return Ticks._make(None if column is None else column[start:stop] for column in self)
+
+
+def check_lengths(lengths: list[int | None]) -> None:
+    """Refuse columns of `Ticks` that do not line up. One that is absent has no length."""
+    count, _, _, bids, asks, _, _ = lengths
+    for place, length in enumerate(lengths):
+        if length is not None and length != count:
+            raise InvalidInput(
+                f"{Ticks._fields[place]} has {length} rows but times_ns has {count}."
+            )
+    if bids != asks:
+        raise InvalidInput("bids and asks must be given together.")
 
 
 def _column(name: str, values: ArrayLike, kind: type) -> NDArray[Any]:
@@ -75,6 +79,8 @@ def _column(name: str, values: ArrayLike, kind: type) -> NDArray[Any]:
 
 
 def _times(values: Any) -> NDArray[np.int64]:
+    if type(values) is int and abs(values) < 2**63:
+        return np.array([values], np.int64)
     # A pandas column with a zone becomes slow objects unless asked for UTC instants.
     zoned = getattr(getattr(values, "dtype", None), "tz", None)
     times = np.asarray(values, dtype="datetime64[ns]" if zoned else None)
