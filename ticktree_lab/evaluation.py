@@ -94,7 +94,9 @@ def _markets(
             column,
             positions[market],
             costs,
-            details | {name: value[market] for name, value in by_market.items()} | {"name": market},
+            details
+            | {name: value[market] for name, value in by_market.items()}
+            | {"name": str(market)},
         )
         for market, column in prices.items()
     ]

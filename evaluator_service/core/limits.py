@@ -12,6 +12,7 @@ MAX_DATASETS = 10_000
 MAX_PAIRS = 100_000
 MAX_TRACKED_APPROACHES = 1000
 MAX_DAILY_GAINS = 5_000_000
+MAX_LUCK_DATASETS = 200
 # No sum of products of numbers this large can overflow.
 MAX_MAGNITUDE = 1e18
 

@@ -3,7 +3,12 @@
 from collections.abc import Iterable
 
 from evaluator_service.core.book import Book
-from evaluator_service.core.limits import MAX_DAILY_GAINS, check_size, missing_pair
+from evaluator_service.core.limits import (
+    MAX_DAILY_GAINS,
+    MAX_LUCK_DATASETS,
+    check_size,
+    missing_pair,
+)
 from evaluator_service.core.luck import assess_luck
 from evaluator_service.core.rating import rate
 from evaluator_service.core.reports import build_reports
@@ -26,6 +31,8 @@ class Study:
         if market.name in self._books:
             raise InvalidInput(f"The data set {market.name!r} is given twice.")
         check_size(len(market.approaches), len(self._books) + 1)
+        if self._luck and len(self._books) >= MAX_LUCK_DATASETS:
+            raise LimitExceeded(f"The tests of luck take at most {MAX_LUCK_DATASETS} data sets.")
         book = Book(market, keep_daily_gains=self._luck)
         first = next(iter(self._books.values()), book).market
         for one, other in ((first, market), (market, first)):

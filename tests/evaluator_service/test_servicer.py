@@ -98,6 +98,8 @@ def test_a_missing_pair_is_named(client):
 
 
 def test_limits(client):
+    with pytest.raises(LimitExceeded, match="at most 200 data sets"):
+        client.evaluate([replace(GOOD, name=str(n)) for n in range(201)], luck=True)
     with pytest.raises(LimitExceeded, match="200 characters"):
         client.evaluate(replace(GOOD, name="n" * 201))
     with pytest.raises(LimitExceeded, match="approaches × data sets"):

@@ -12,7 +12,7 @@ from ticktree.v1.evaluator_pb2_grpc import EvaluatorServiceStub
 from ticktree_lab import evaluate
 
 
-def test_restarts_and_kills_reach_no_caller_and_the_gauges_follow():
+def test_restarts_kills_and_freezes_reach_no_caller_and_the_gauges_follow():
     dataset = simulated(400)
     with (
         harness.evaluator() as one,
@@ -26,7 +26,7 @@ def test_restarts_and_kills_reach_no_caller_and_the_gauges_follow():
 
         with client.track("desk", **track_options(dataset)) as tracker:
             add_rows(tracker, dataset, slice(100))
-            for start, fault in ((100, "stop"), (200, "kill"), (300, "stop")):
+            for start, fault in ((100, "stop"), (200, "kill"), (300, "freeze")):
                 replica = harness.eventually(serving)
                 getattr(replica, fault)()
                 reports = add_rows(tracker, dataset, slice(start, start + 100))

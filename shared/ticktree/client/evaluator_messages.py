@@ -152,7 +152,7 @@ def _layout(kind: Any) -> tuple[list[str], Any, list[tuple[int, str]]]:
     return names, attrgetter(*names), optional
 
 
-_LAYOUTS = {
+_LAYOUTS: dict[type[Result], Any] = {
     kind: _layout(kind) for kind in (Report, Condition, OpenTrade, Rating, RatedApproach, Luck)
 }
 
