@@ -33,7 +33,7 @@ soak: .venv/.has-dev ## run the fault tests at full length
 	@$(TOOLS) redis-server
 	$(BIN)/pytest tests/faults --soak --timeout=0 $(ARGS)
 
-bench: .venv/.has-base ## measure Ticktree and its peers
+bench: .venv/.has-dev ## measure Ticktree and its peers
 	@$(TOOLS) redis-server
 	$(BIN)/python -m benchmarks $(ARGS)
 

@@ -24,8 +24,8 @@ def simulate(
 
     # A container's first process ignores SIGTERM unless it has a handler.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    given = {name: value for name, value in vars(remote.connection).items() if value is not None}
-    with remote.connect() as predictor, Evaluator(evaluator, **given) as tracker:
+    options = remote.connection.keywords()
+    with remote.connect() as predictor, Evaluator(evaluator, **options) as tracker:
         note(f"Feeding {', '.join(INSTRUMENTS)}. Stop with Ctrl-C.")
         with suppress(KeyboardInterrupt):
             for _ in trade(predictor, tracker):

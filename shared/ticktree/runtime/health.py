@@ -15,7 +15,7 @@ class Health:
 
     def __init__(self, server: grpc.Server, service: str) -> None:
         self._names = ("", service)
-        self._servicer = health.HealthServicer()
+        self._servicer: Any = health.HealthServicer()  # Its type stubs lack `List`.
         self._watchers: set[grpc.ServicerContext] = set()
         # Its own workers, so that it answers while every other one waits for a frozen store.
         self._workers = ThreadPoolExecutor(4, "health")
