@@ -1,19 +1,26 @@
 """Full reports and tuning, beside vectorbt's Rust kernels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks.figures import Comparison, Figure, require_close
+from benchmarks.figures import Comparison, Figure, require, require_close
 from benchmarks.prices import momentum
 from benchmarks.rig import Rig
 from benchmarks.timing import back_to_back, interleaved
+from predictor_service.core.instrument import Instrument
 from ticktree.results import Report
-from ticktree_lab.evaluation import evaluate
+from ticktree.settings import Settings
+from ticktree.ticks import Ticks
+from ticktree_lab import evaluate
+from ticktree_lab import tune as tune_settings
+from ticktree_lab.backtesting.series import Series
+from ticktree_lab.backtesting.tape import Tape
 
 COMMISSION = 0.0013
+TUNING_COST_BPS = 0.1
 # vectorbt keeps a running balance of a million in plain sums.
 _TOLERANCE = 1e-5
 _VECTORBT = "vectorbt's Rust kernels, in process"
@@ -31,7 +38,7 @@ def _reports(rig: Rig, where: str, goal: float, evaluator: Any) -> Iterator[Figu
         times, prices, *_ = rig.prices.ticks(samples)
         positions = momentum(prices, approaches)
         np.savez(file := rig.folder / "report.npz", prices=prices, positions=[*positions.values()])
-        rig.vectorbt.call("prepare", [str(file)], COMMISSION, 0)
+        rig.vectorbt.call("prepare", str(file), COMMISSION, 0)
         job = partial(
             evaluate,
             prices,
@@ -56,3 +63,35 @@ def report(rig: Rig) -> Iterator[Figure]:
 
 def report_grpc(rig: Rig) -> Iterator[Figure]:
     return _reports(rig, "through gRPC", 2, rig.evaluator[1])
+
+
+def _replayed(candidates: Iterable[Settings], ticks: Ticks) -> dict[str, Any]:
+    """Each candidate's position at every tick, from a plain run of its own."""
+    every = np.arange(len(ticks.prices))
+    targets, flagged = [], np.zeros(len(every), np.bool_)
+    for settings in candidates:
+        rows = Instrument(settings).observe(ticks)
+        flagged[rows["row"][rows["decision"]["flagged"]]] = True
+        lasting = np.diff(rows["row"], append=len(every))
+        targets.append(np.repeat(rows["decision"]["position"].astype(np.int8), lasting))
+    tape = Tape.of(Series("bars", ticks), every, flagged)
+    return {"prices": tape.prices, "positions": [tape.filled(each) for each in targets]}
+
+
+def tune(rig: Rig) -> Iterator[Figure]:
+    """The default search. vectorbt is handed the positions on the samples that it was rated on."""
+    bars = rig.prices.bars.rows(0, rig.size(10**9, 100_000))
+    job = partial(tune_settings, bars, cost_bps=TUNING_COST_BPS)
+    tuning = job()
+    require(len(tuning.candidates) == 200, "the default search has 200 settings")
+    reports = [tuning.search.report(name) for name in tuning.candidates]
+    searched = bars.rows(0, reports[0].samples)
+    np.savez(file := rig.folder / "tune.npz", **_replayed(tuning.candidates.values(), searched))
+    rig.vectorbt.call("prepare", str(file), 0, TUNING_COST_BPS)
+    jobs = {
+        f"`tune`, 200 settings on {len(bars.prices):,} minute bars": back_to_back(job, 1, 0),
+        "vectorbt only scoring their positions": rig.vectorbt.round("score"),
+    }
+    ours, peer = interleaved(jobs, rig.size(3, 1))
+    check_against_vectorbt(rig, reports)
+    yield Comparison(ours, peer, "as fast", 5)

@@ -102,7 +102,7 @@ class Comparison:
         return [
             *(self.ours.name, *self.ours.cells(), self.peer.name, *self.peer.cells()),
             f"{of}{shown(self.ratio, '×')} {self.sense}",
-            f"{'≥' if self.sense == 'faster' else '≤'} {self.goal:g}×" if self.goal else "",
+            f"{'≥' if self.sense == 'as fast' else '≤'} {self.goal:g}×" if self.goal else "",
             {None: "", True: "met", False: "**missed**"}[self.met],
         ]
 

@@ -61,19 +61,19 @@ def _score(series: Series) -> dict[str, float]:
 
 
 class Scorer:
-    def prepare(self, files: list[str], commission: float, cost_bps: float) -> None:
-        """Each file holds `prices`, and `positions` with one row for each approach."""
-        self._markets = [(file["prices"], file["positions"]) for file in map(np.load, files)]
+    def prepare(self, file: str, commission: float, cost_bps: float) -> None:
+        """The file holds `prices`, and `positions` with one row for each approach."""
+        with np.load(file) as arrays:
+            self._prices, self._approaches = arrays["prices"], arrays["positions"]
         self._costs = commission, cost_bps
 
     def score(self) -> list[float]:
         seconds, self._scores = 0.0, []
-        for prices, approaches in self._markets:
-            for positions in approaches:
-                series = _series(prices, positions, *self._costs)
-                start = perf_counter()
-                self._scores.append(_score(series))
-                seconds += perf_counter() - start
+        for positions in self._approaches:
+            series = _series(self._prices, positions, *self._costs)
+            start = perf_counter()
+            self._scores.append(_score(series))
+            seconds += perf_counter() - start
         return [seconds]
 
     def scores(self) -> list[dict[str, float]]:
