@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ from predictor_service.core.restyling import Restyler
 from predictor_service.core.symbols import NO_SYMBOL
 from ticktree.datasets import Column, Criteria
 from ticktree.decisions import Decisions
-from ticktree.errors import InvalidInput, NotFound, Unavailable, Unsupported
+from ticktree.errors import InvalidInput, NotFound, TicktreeError, Unavailable, Unsupported
 from ticktree.instruments import InstrumentInfo
 from ticktree.results import Report
 from ticktree.settings import Settings
@@ -169,8 +169,7 @@ def _served_positions(
                 client.create(scratch, settings)
                 observed = client.observe(scratch, **ticks._asdict(), all_decisions=True)
             finally:
-                with suppress(NotFound):
-                    client.delete(scratch)
+                _delete(client, scratch)
             served = observed.decisions
             if served is None or not np.array_equal(served.rows, own.rows):
                 if observed.resent:
@@ -178,3 +177,12 @@ def _served_positions(
                 raise Unsupported("The predictor accepted other ticks than this release does.")
             columns.append(served.positions)
     return columns
+
+
+def _delete(client: "Predictor", scratch: str) -> None:
+    try:
+        client.delete(scratch)
+    except NotFound:
+        pass
+    except TicktreeError as error:
+        raise type(error)(f"{error} Delete the instrument {scratch} if it exists.") from None

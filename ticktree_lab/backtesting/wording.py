@@ -95,7 +95,6 @@ def _why_flat(result: "Backtest", report: Report) -> str:
     if report.trades:
         opening += f" at {report.samples_flat:,} of {report.samples:,} ticks"
     unpaid = reasons == Reason.EDGE_BELOW_COST
-    unproven = np.count_nonzero(reasons == Reason.NO_EDGE)
     if unpaid.any():
         largest = float(np.abs(result.decisions.expected_moves[unpaid]).max())
         unit = "bps" if result.settings.unit == "bps" else "in price"
@@ -104,12 +103,12 @@ def _why_flat(result: "Backtest", report: Report) -> str:
             f"ticks, where it expected a move of at most {largest:.2g} {unit} and a round trip "
             f"costs about {_round_trip(result):.2g}."
         )
-    if unproven > np.count_nonzero(reasons == Reason.CONTROL):
+    if (reasons == Reason.NO_EDGE).any():
         return (
             f"{opening}: the moves that followed its forecasts did not differ from chance "
             "by enough to prove a direction."
         )
-    return f"{opening}: the warm-up and the trading hours left it little time to trade."
+    return f"{opening}: the warm-up and the trading hours left it no time to trade."
 
 
 def _round_trip(result: "Backtest") -> float:

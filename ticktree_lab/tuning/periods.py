@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import Floats
 from evaluator_service.core.history import daily_gains
+from evaluator_service.core.luck import MIN_DAYS
 from ticktree.datasets import Dataset
 from ticktree.durations import DAY, HOUR, MINUTE, SECOND
 
 ENOUGH_PERIODS = 60
+MOST_PERIODS = 1000
 _PERIODS = (DAY, 4 * HOUR, HOUR, 15 * MINUTE, 5 * MINUTE, MINUTE, 10 * SECOND, SECOND)
 
 
@@ -51,6 +53,17 @@ def pool(datasets: Sequence[Dataset], gains: Sequence[Floats], period_ns: int) -
     for own_numbers, own in zip(numbers, scaled, strict=True):
         pooled[np.searchsorted(periods, own_numbers)] += own
     return pooled
+
+
+def testable(pooled: Floats) -> tuple[Floats, int]:
+    """The gains that the tests of luck take, and how many periods were added into each row.
+
+    A candidate that traded in only a few rows has no deviation to judge it by, so counts as flat.
+    """
+    joined = math.ceil(len(pooled) / MOST_PERIODS)
+    gains = np.add.reduceat(pooled, np.arange(0, len(pooled), joined))
+    gains[:, np.count_nonzero(gains, axis=0) < MIN_DAYS] = 0.0
+    return gains, joined
 
 
 def t_statistic(gains: Floats) -> float | None:

@@ -42,12 +42,14 @@ class FinalStretch:
     from_ns: int
     report: Report
     late_report: Report
+    t_statistic: float | None
     series: Series = field(repr=False)
     dataset: Dataset = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         return self.report.to_dict() | {
             "from_ns": self.from_ns,
+            "t_statistic": self.t_statistic,
             "late_net_profit": self.late_report.net_profit,
             "late_gain_before_costs": self.late_report.gain_before_costs,
         }
@@ -65,7 +67,6 @@ class Tuning:
     period_ns: int
     luck: Luck
     final: dict[str, FinalStretch]
-    final_t_statistic: float | None
 
     @property
     def settings(self) -> Settings:
@@ -74,12 +75,9 @@ class Tuning:
 
     @property
     def edge(self) -> bool:
-        """Whether the search beat luck, and its choice then made money that chance would not."""
-        return (
-            self.luck.edge
-            and (self.final_t_statistic or 0.0) > LEAST_T_STATISTIC
-            and all(final.report.net_profit > 0 for final in self.final.values())
-        )
+        """Whether the search beat luck, and its choice then beat chance on every market."""
+        finals = self.final.values()
+        return self.luck.edge and all((f.t_statistic or 0) > LEAST_T_STATISTIC for f in finals)
 
     @property
     def verdict(self) -> str:
@@ -119,7 +117,6 @@ class Tuning:
             "settings": self.options(),
             "method": self.method,
             "final": {name: final.to_dict() for name, final in self.final.items()},
-            "final_t_statistic": self.final_t_statistic,
             "luck": self.luck.to_dict() | {"period": format_duration(self.period_ns)},
             "sections": [asdict(section) for section in self.sections],
             "net_profits": profits,

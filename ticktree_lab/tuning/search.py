@@ -115,16 +115,13 @@ def tune(
         ]
         gains = [np.stack([own[name].gains for name in candidates], 1) for own in scores.values()]
         pooled = periods.pool([each.dataset({}) for each in stretches], gains, rules.period_ns)
+        pooled, joined = periods.testable(pooled)
         luck = assess_luck(pooled, list(candidates), seed=seed, dataset="search")
         sections = list(_sections(scores, candidates, chosen, rules))
         final = {series.name: each.result() for series, each in zip(whole, finals, strict=True)}
 
-    datasets = [each.dataset for each in final.values()]
-    gains = [periods.period_gains(dataset, rules.period_ns) for dataset in datasets]
-    t_statistic = periods.t_statistic(periods.pool(datasets, gains, rules.period_ns)[:, 0])
-    return Tuning(
-        method, candidates, chosen, search, sections, rules.period_ns, luck, final, t_statistic
-    )
+    period_ns = joined * rules.period_ns
+    return Tuning(method, candidates, chosen, search, sections, period_ns, luck, final)
 
 
 def _check(method: str, holdout: float, seed: int, workers: int | None) -> None:
@@ -273,4 +270,5 @@ def _final(series: Series, first_row: int, settings: Settings, rules: Rules) -> 
         for each in (on_time, late)
     )
     from_ns = int(series.ticks.times_ns[sampling.rows[start]])
-    return FinalStretch(settings, from_ns, report, late_report, series, on_time)
+    t_statistic = periods.t_statistic(periods.period_gains(on_time, rules.period_ns)[:, 0])
+    return FinalStretch(settings, from_ns, report, late_report, t_statistic, series, on_time)

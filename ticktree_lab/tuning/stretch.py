@@ -17,6 +17,7 @@ from ticktree.datasets import Column, Criteria, Dataset, Market, Samples
 from ticktree.durations import DAY
 from ticktree.results import Report
 from ticktree.settings import Settings, Unit
+from ticktree.ticks import Ticks
 from ticktree_lab.backtesting import replay
 from ticktree_lab.backtesting.series import Series
 from ticktree_lab.backtesting.tape import Tape
@@ -64,7 +65,10 @@ class Stretch:
         self._cuts: list[int] = np.searchsorted(rows, self.bounds).tolist()
         # For each bar size, the decision that is in force at each sample of the tape.
         self._in_force = {}
+        self._accepted: dict[int, Ticks] = {}
         for bar_ns, sampling in samplings.items():
+            columns = (None if each is None else each[sampling.rows] for each in series.ticks)
+            self._accepted[bar_ns] = Ticks._make(columns)
             decided = np.zeros(count, np.intp)
             decided[sampling.rows[1:]] = 1
             self._in_force[bar_ns] = self._tape.filled(np.cumsum(decided)[rows])
@@ -73,7 +77,7 @@ class Stretch:
         """The sizes of the first section's moves, which no later step of a walk has yet to see."""
         sampling = self.samplings[bar_ns]
         early = slice(np.searchsorted(sampling.rows, self.bounds[1]))
-        prices = self.series.ticks.prices[sampling.rows[early]]
+        prices = self._accepted[bar_ns].prices[early]
         return replay.move_sizes(prices, unit)[sampling.moved[early][1:]]
 
     def score(self, runs: Sequence[Sequence[Settings]]) -> dict[str, Score]:
@@ -98,11 +102,11 @@ class Stretch:
         return self._book({"flat": np.zeros(len(self._tape.prices), np.int8)})["flat"]
 
     def _sides(self, variants: list[Settings]) -> NDArray[np.int8]:
+        bar_ns = variants[0].bar_ns
         if not self._rules.cross_validate:
-            return replay.walk_forward(variants, self.series.ticks)
-        rows = np.append(self.samplings[variants[0].bar_ns].rows, self.bounds[-1])
-        bounds = rows[np.searchsorted(rows, self.bounds)].tolist()
-        return replay.cross_validate(variants, self.series.ticks, bounds)
+            return replay.walk_forward(variants, self._accepted[bar_ns])
+        bounds = np.searchsorted(self.samplings[bar_ns].rows, self.bounds).tolist()
+        return replay.cross_validate(variants, self._accepted[bar_ns], bounds)
 
     def _book(self, positions: Mapping[str, Column]) -> dict[str, Score]:
         rules, dataset = self._rules, self.dataset(positions)

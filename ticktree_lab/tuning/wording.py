@@ -36,7 +36,7 @@ def verdict(result: "Tuning") -> str:
         if _bouncing(result):
             return f"An edge {costs}, but most of it needs instant fills: {story}."
         return f"An edge {costs}: {story}."
-    doubt = ", which luck could explain" if gaining == len(reports) else ""
+    doubt = ", but luck is not ruled out" if gaining == len(reports) else ""
     return f"No edge shown {costs}: {story}{doubt}."
 
 
@@ -55,7 +55,7 @@ def remarks(result: "Tuning") -> list[str]:
     elif not any(report.net_profit > 0 for report in result.search.reports):
         said.append("Every setting that traded lost money in the search.")
     elif result.luck.spa_p_value is None:
-        said.append("The search stretch is too short for the tests of luck.")
+        said.append("No setting traded for long enough to be tested against luck.")
     if not result.settings.costs.given:
         said.append("No cost was given, so the cost-aware style was not tried.")
     return said
@@ -86,6 +86,8 @@ def final_table(result: "Tuning") -> Grid:
 
 def luck_table(result: "Tuning") -> Grid:
     luck = result.luck
+    statistics = [final.t_statistic for final in result.final.values()]
+    weakest = min(statistics, key=lambda statistic: statistic or 0.0)
 
     def figure(value: float | None, form: str) -> str:
         return ABSENT if value is None else format(value, form)
@@ -93,8 +95,8 @@ def luck_table(result: "Tuning") -> Grid:
     lines = [
         ("SPA p-value of the search", figure(luck.spa_p_value, ".3f"), "an edge needs under 0.05"),
         (
-            "t-statistic of the final stretch",
-            figure(result.final_t_statistic, ".2f"),
+            "t-statistic of the final stretch" + ", weakest market" * (len(statistics) > 1),
+            figure(weakest, ".2f"),
             "an edge needs over 1.64",
         ),
         ("Deflated Sharpe ratio", figure(luck.deflated_sharpe_ratio, ".2f"), "near 1 is good"),

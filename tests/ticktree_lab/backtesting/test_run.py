@@ -1,0 +1,221 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import ticktree
+from predictor_service.core.instrument import Instrument
+from tests.ticktree_lab.rough_markets import HOURS, rough_ticks
+from ticktree.errors import InvalidInput
+from ticktree.settings import Settings
+from ticktree.ticks import Ticks
+from ticktree_lab import backtest, simulated
+
+TIMES, PRICES = simulated.planted(6000, seed=1)
+
+
+def profits(result):
+    return {name: style.report.net_profit for name, style in result.styles.items()}
+
+
+def test_figures_of_a_case_worked_by_hand():
+    # Long 2 from the second price, or from the third if filled late.
+    result = backtest(
+        [100, 101, 103, 107],
+        model="lz78",
+        style="aggressive",
+        threshold_bps=1,
+        size=2,
+        point_value=10,
+        commission=5,
+        leverage=4,
+    )
+    (style,) = result.styles.values()
+    assert style.positions.tolist() == [0, 2, 2, 2]
+    assert (style.report.gain_before_costs, style.report.net_profit) == (120, 110)
+    assert style.report.break_even_cost == 60
+    assert style.late_report.net_profit == 70
+    assert style.daily_return == pytest.approx(4 * (110 / 4) / (2 * 10 * 102.75))
+
+
+def test_styles_side_by_side_equal_each_alone():
+    together = profits(backtest(PRICES, TIMES, cost_bps=1))
+    assert list(together) == ["cost-aware", "aggressive", "defensive"]
+    for style, profit in together.items():
+        assert profits(backtest(PRICES, TIMES, cost_bps=1, style=style)) == {style: profit}
+        assert profit > 0
+
+
+def test_with_no_cost_the_papers_styles_run_before_costs():
+    result = backtest(PRICES, TIMES)
+    assert list(result.styles) == ["aggressive", "defensive"]
+    assert "before costs" in result.verdict
+    with pytest.raises(InvalidInput, match="needs the instrument's cost"):
+        backtest(PRICES, TIMES, style="cost-aware")
+
+
+def test_every_form_of_input_gives_the_same_answer():
+    stamps = TIMES.astype("datetime64[ns]")
+    zoned = pd.DatetimeIndex(stamps, tz="UTC").tz_convert("Asia/Tokyo")
+    expected = backtest(PRICES, TIMES, bar="4m", cost_bps=1).to_dict()
+    for prices, times in [
+        (PRICES.tolist(), stamps),
+        (pd.Series(PRICES, zoned), None),
+        (pd.DataFrame({"Open": 1.0, "Close": PRICES}, zoned), None),
+        (pl.DataFrame({"timestamp": stamps, "price": PRICES}), None),
+        (pl.Series(PRICES), pl.Series(stamps)),
+    ]:
+        assert backtest(prices, times, bar="4m", cost_bps=1).to_dict() == expected
+
+
+@pytest.mark.parametrize(
+    ("prices", "times", "options", "cause"),
+    [
+        ([], None, {}, "no prices"),
+        ([1, np.nan], None, {}, "row 1 is nan"),
+        ([1, -1], None, {}, "unit 'price'"),
+        (PRICES, TIMES[::-1], {}, "oldest first"),
+        (PRICES, TIMES[1:], {}, "rows"),
+        (PRICES, None, {"bar": "2m"}, "bar needs times"),
+        (PRICES, TIMES, {"leverage": 0}, "leverage"),
+        (PRICES, TIMES, {"cost_bsp": 1}, "Did you mean cost_bps"),
+        (pl.DataFrame({"x": [1.0]}), None, {}, "no column called price"),
+        (pl.DataFrame({"symbol": ["A", "B"], "close": [1.0, 9.0]}), None, {}, "several symbols"),
+        (pd.Series([1.0, 2.0]), None, {"rebase": pd.Series([0, 1], [1, 0])}, "different indexes"),
+    ],
+)
+def test_bad_input_is_refused(prices, times, options, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        backtest(prices, times, **options)
+
+
+@pytest.mark.parametrize("factor", [0.5, 2.0])
+def test_a_bad_print_is_neither_a_gain_nor_a_fill(factor):
+    clean = backtest(PRICES, TIMES, threshold_bps=2, cost_bps=1)
+    turn = 3000 + np.flatnonzero(np.diff(clean.styles["aggressive"].positions[3000:]))[0] + 2
+    # One comes where a late order would fill, and one is the last price.
+    rows = [turn, len(PRICES)]
+    times = np.insert(TIMES, rows, TIMES[np.subtract(rows, 1)] + 10**9)
+    prices = np.insert(PRICES, rows, factor * PRICES[turn])
+    spoiled = backtest(prices, times, threshold_bps=2, cost_bps=1)
+    assert spoiled.flagged == 2
+    for name, style in clean.styles.items():
+        other = spoiled.styles[name]
+        assert other.report.net_profit == pytest.approx(style.report.net_profit)
+        assert other.report.max_drawdown == pytest.approx(style.report.max_drawdown)
+        assert other.late_report.net_profit == pytest.approx(style.late_report.net_profit)
+
+
+def test_a_true_jump_is_booked_even_if_the_close_falls_on_it():
+    prices = 100 * 1.0001 ** np.arange(1500)
+    prices[1198:] /= 2  # At 15:56 on Tuesday, the first tick that must be flat.
+    hours = {"hours": "Mon 00:00-Tue 16:00", "hours_zone": "UTC"}
+    result = backtest(prices, TIMES[:1500], style="aggressive", threshold_bps=0.5, **hours)
+    assert result.flagged == 1
+    assert result.decisions.positions[1197:1199].tolist() == [1, 0]
+    entry = np.flatnonzero(result.decisions.positions)[0]
+    assert profits(result)["aggressive"] == pytest.approx(prices[1199] - prices[entry])
+
+
+@pytest.mark.parametrize("row", [3000, 3001])
+def test_a_roll_is_no_gain_even_on_a_tick_that_the_bar_skips(row):
+    rolled = np.arange(len(PRICES)) >= row
+    rebase = np.arange(len(PRICES)) == row
+    result = backtest(PRICES + 1000 * rolled, TIMES, rebase=rebase, bar="4m", threshold_price=0.02)
+    assert np.abs(np.diff(result.history("aggressive").gain)).max() < 1
+
+
+def test_prices_through_zero_gain_the_same_and_have_no_return():
+    above, through = (
+        backtest(PRICES - shift, TIMES, threshold_price=0.02, commission=0.01)
+        for shift in (0, np.median(PRICES))
+    )
+    assert profits(through) == pytest.approx(profits(above))
+    assert above.styles["aggressive"].daily_return > 0
+    assert through.styles["aggressive"].daily_return is None
+    assert "a day" not in through.verdict
+
+
+def test_quotes_cost_half_their_spread():
+    result = backtest(PRICES, TIMES, bids=PRICES - 0.01, asks=PRICES + 0.01)
+    report = result.styles["aggressive"].report
+    assert report.total_slippage == pytest.approx(-0.01 * report.turnover)
+    assert "after costs" in result.verdict
+
+
+def test_late_fills_expose_bid_ask_bounce():
+    bounce = 100 + 0.01 * np.random.default_rng(0).choice([-1, 1], len(TIMES))
+    result = backtest(bounce, TIMES, threshold_bps=0.5, style="aggressive")
+    style = result.styles["aggressive"]
+    assert abs(style.late_report.net_profit) < 0.1 * style.report.net_profit
+    assert "bid-ask bounce" in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("market", "cost_bps", "why"),
+    [
+        (simulated.noise(6000, 1), 1, "did not differ from chance"),
+        ((TIMES, PRICES), 20, "a round trip costs about 40"),
+        ((TIMES[:500], PRICES[:500]), 1, "before the warm-up"),
+    ],
+)
+def test_it_says_why_cost_aware_stayed_flat(market, cost_bps, why):
+    result = backtest(market[1], market[0], cost_bps=cost_bps)
+    assert result.styles["cost-aware"].report.trades == 0
+    assert why in repr(result)
+
+
+def test_only_memory_lifts_the_compression_ratio_above_the_shuffled():
+    times, prices = simulated.noise(20_000, 1)
+    noise = backtest(prices, times, threshold_bps=8).tree
+    assert noise.compression_ratio > 1.5
+    assert noise.shuffled_compression_ratio == pytest.approx(noise.compression_ratio, rel=0.02)
+    planted = backtest(PRICES, TIMES).tree
+    assert planted.compression_ratio > 1.03 * planted.shuffled_compression_ratio
+
+
+def test_the_tree_is_the_services_for_either_model():
+    instrument = Instrument(Settings(model="lz78", style="aggressive"))
+    instrument.observe(Ticks.of(TIMES, PRICES))
+    info = instrument.describe()
+    for model in ("lz78", "mixture"):
+        tree = backtest(PRICES, TIMES, model=model).tree
+        assert (tree.nodes, tree.compression_ratio) == (info.nodes, info.compression_ratio)
+
+
+def test_names_stay_text_in_a_notebook():
+    html = backtest(PRICES, TIMES, name="<b>x</b>")._repr_html_()
+    assert "&lt;b&gt;x" in html
+    assert "<b>x" not in html
+
+
+@pytest.mark.parametrize("options", [{}, {"model": "lz78", "bar": "2m", "threshold_bps": 2}])
+def test_the_services_agree_tick_for_tick(predictor_address, evaluator_address, options):
+    ticks = rough_ticks(8000, 3)
+    options = options | HOURS | {"cost_bps": 0.2, "size": 2, "bad_print_factor": 10}
+    local = backtest(ticks, **options)
+    with ticktree.Predictor(predictor_address) as predictor:
+        served = backtest(ticks, predictor=predictor, evaluator=evaluator_address, **options)
+        assert not [each for each in predictor.list() if each.name.startswith("backtest-")]
+    assert local.flagged
+    for name, style in local.styles.items():
+        assert style.positions.any()
+        np.testing.assert_array_equal(served.styles[name].positions, style.positions)
+    assert served.to_dict() == local.to_dict()
+
+
+def test_the_scratch_instrument_is_deleted_after_a_failure(predictor_address):
+    with ticktree.Predictor(predictor_address) as predictor:
+        with pytest.raises(InvalidInput, match="in the future"):
+            backtest(PRICES, TIMES + 4 * 10**18, predictor=predictor)
+        assert not [each for each in predictor.list() if each.name.startswith("backtest-")]
+
+
+def test_an_export_goes_on_live_as_the_backtest_would(predictor_address):
+    whole = backtest(PRICES, TIMES, cost_bps=1).decisions
+    with ticktree.Predictor(predictor_address) as predictor:
+        predictor.import_("promoted", backtest(PRICES[:4000], TIMES[:4000], cost_bps=1).export())
+        live = predictor.observe("promoted", TIMES, PRICES, all_decisions=True).decisions
+        predictor.delete("promoted")
+    np.testing.assert_array_equal(live.p_up, whole.p_up[4000:])
+    np.testing.assert_array_equal(live.positions, whole.positions[4000:])
