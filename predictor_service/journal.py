@@ -95,6 +95,9 @@ class Journal:
         """What to ask the store next, or None if that finished the task."""
         copy = task.copy
         instrument = copy.instrument or self._load(task, deadline)
+        if task.loaded_at and not task.fresh:
+            # Nothing may be appended to a log that turns out to be damaged, or too new to read.
+            return Request(task.name, copy.head)
         try:
             entry = task.next_entry(instrument)
         except TicktreeError:

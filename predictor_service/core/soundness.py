@@ -19,12 +19,22 @@ from ticktree.settings import LARGEST
 MOST_COUNTED = 2**62
 # Kernels search a zone's offsets row by row. No real zone has a quarter of this.
 _MOST_OFFSETS = 2000
+# The range of every field of these names, in whichever record it stands.
+_COUNTS = ("ticks", "moves", "symbols", "outcomes", "visits", "followed", "followers")
+_RANGES = {
+    **dict.fromkeys(_COUNTS, (0, MOST_COUNTED)),
+    **dict.fromkeys(("p_down", "p_flat", "p_up", "trust", "frequency", "regression"), (0, 1)),
+    **dict.fromkeys(("tilt", "last_sign", "activity"), (-1, 1)),
+}
 
 
-def _plausible(values: Any) -> bool:
-    """Whether every float is far from overflow, and every flag is 0 or 1."""
+def _plausible(values: Any, name: str = "") -> bool:
+    """Whether every field is in its range, every float far from overflow, and every flag 0 or 1."""
     if values.dtype.names:
-        return all(_plausible(values[name]) for name in values.dtype.names)
+        return all(_plausible(values[field], field) for field in values.dtype.names)
+    if name in _RANGES:
+        least, most = _RANGES[name]
+        return bool(((least <= values) & (values <= most)).all())
     if values.dtype.kind == "f":
         return bool((np.abs(values) < np.sqrt(np.finfo(values.dtype).max)).all())
     return values.dtype.kind != "b" or bool((values.view(np.uint8) <= 1).all())
@@ -46,10 +56,9 @@ def check_feed(feeds: Any, relative: bool) -> None:
     decision = feed["decision"]
     if not (
         _plausible(feeds)
-        and 0 <= feed["flagged"] <= feed["ticks"] < MOST_COUNTED
+        and 0 <= feed["flagged"] <= feed["ticks"]
         and FIRST_TIME <= decision["time_ns"] <= LAST_TIME
         and (not feed["ticks"] or _are_prices([feed["reference"], decision["price"]], relative))
-        and all(0 <= decision[name] <= 1 for name in ("p_down", "p_flat", "p_up"))
         and feed["spread"] >= 0
         and decision["reason"] in list(Reason)
         and decision["control"] in list(Control)
@@ -67,13 +76,14 @@ def check_instrument(instrument: Instrument) -> None:
     if not (
         _plausible(instrument.state)
         and _plausible(kept)
+        and _plausible(instrument.mixtures)
         and 1 <= instrument.revision < MOST_COUNTED
         and abs(state["feed"]["decision"]["position"])
         in (0, settings.size * (not instrument.halted))
         and NO_SYMBOL <= state["symbol"] <= UP
         and -1 <= state["held"] <= 1
         and min(state["threshold"], state["threshold_down"], state["usual_move"]) >= 0
-        and 0 <= state["nonzero_moves"] <= state["moves"] < MOST_COUNTED
+        and 0 <= state["nonzero_moves"] <= state["moves"]
         and FIRST_TIME <= state["warm_up_start"] <= LAST_TIME
         and state["warm_up_moves"] == len(kept) < (warm_up.MOST_MOVES if state["warming_up"] else 1)
         and _are_prices([kept["reference"], kept["price"]], relative)

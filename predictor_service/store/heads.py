@@ -6,8 +6,10 @@ The first three are its *epoch*: an entry is appended only in the epoch that it 
 The token is random, so a head names the same history even where a failover reuses an index.
 """
 
+import os
 import random
 import re
+import sys
 
 from predictor_service.snapshots import FORMAT_VERSION, check_version
 from ticktree.errors import DataLoss
@@ -16,7 +18,10 @@ from ticktree.errors import DataLoss
 LINEAGE, EPOCH, INDEX, TOKEN = slice(18), slice(34), slice(34, 50), slice(50, 66)
 
 _HEAD = re.compile(rb"\d\d[0-7][0-9a-f]{31}\d{16}[0-9a-f]{16}")
-_random_bits = random.Random().getrandbits
+_random = random.Random()
+_random_bits = _random.getrandbits
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_random.seed)  # Or two replicas would draw equal tokens.
 
 
 def new_token() -> bytes:

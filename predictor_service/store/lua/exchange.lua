@@ -23,10 +23,11 @@ local last, size, resent = known, 0, false
 while reply[2] == known and last ~= head and size < PAGE_BYTES do
   local row = redis.call('XRANGE', KEYS[2], '(' .. from, '+', 'COUNT', 1)[1]
   if not row then break end
+  local stored = row[2][4] or ''
   from, last = row[1], row[2][2]
   reply[#reply + 1] = last
-  reply[#reply + 1] = row[2][4]
-  size = size + #row[2][4] + ENTRY_OVERHEAD
+  reply[#reply + 1] = stored
+  size = size + #stored + ENTRY_OVERHEAD
   resent = resent or string.sub(last, 51) == token
 end
 

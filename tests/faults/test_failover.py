@@ -1,0 +1,150 @@
+"""Redis with replicas: waiting for them, Sentinel's failovers, and a cluster's."""
+
+import time
+
+import pytest
+
+from predictor_service import snapshots
+from predictor_service.store.redis_store import keys_of
+from tests.faults.markets import SETTINGS, market, replayed, send
+from tests.faults.predictors import PredictorProcess
+from tests.faults.proxy import Proxy
+from tests.faults.topologies import QUICK_SYNC, Cluster, Sentinels, replicas_online
+from tests.faults.traffic import Traffic
+from tests.harness import RedisServer, eventually
+from ticktree.errors import Unavailable
+
+LZ78, TICKS = SETTINGS["lz78"], market(30)
+
+
+@pytest.fixture
+def replicated(up):
+    """A primary, its replica, and the link between them."""
+    primary = up(RedisServer(*QUICK_SYNC))
+    link = up(Proxy(primary.port))
+    replica = up(RedisServer("--replicaof", "127.0.0.1", link.port))
+    eventually(lambda: replicas_online(primary) == 1)
+    return primary, replica, link
+
+
+def test_nothing_is_answered_from_entries_that_a_replica_lacks(up, replicated):
+    primary, _, link = replicated
+    predictors = [up(PredictorProcess(primary.url)) for _ in range(3)]
+    writer, reader, cold = (up(each.client(timeout=1)) for each in predictors)
+    patient = up(predictors[0].client())
+    patient.create("x", LZ78)
+    patient.create("doomed", LZ78)
+    up(predictors[1].client()).get("x")
+
+    link.hold()
+    with pytest.raises(Unavailable):
+        send(writer, "x", TICKS)
+    eventually(lambda: primary.client().xlen(keys_of("x").log) >= 2)
+    for call in (reader.predict, cold.predict, reader.halt):
+        with pytest.raises(Unavailable):
+            call("x")
+    with pytest.raises(Unavailable):
+        writer.delete("doomed", force=True)
+    with pytest.raises(Unavailable):
+        reader.create("new", LZ78)
+    link.release()
+    assert patient.get("x").ticks == 30
+
+
+def test_a_replica_that_left_is_waited_for_a_while_and_then_given_up(up, replicated):
+    primary, replica, _ = replicated
+    predictor = up(PredictorProcess(primary.url))
+    strict = up(PredictorProcess(primary.url, "--store-replicas", "1"))
+    client = up(predictor.client())
+    client.create("x", LZ78)
+    replica.kill()
+    start = time.monotonic()
+    send(client, "x", TICKS)
+    assert time.monotonic() - start > 4
+    with pytest.raises(Unavailable):
+        up(strict.client(timeout=2)).halt("x")
+
+
+def test_waiting_can_be_turned_off(up, replicated):
+    primary, _, link = replicated
+    client = up(up(PredictorProcess(primary.url, "--store-replicas", "0")).client(timeout=20))
+    link.hold()
+    client.create("x", LZ78)
+    assert send(client, "x", TICKS).accepted == 30
+
+
+def test_a_replica_is_never_used_as_the_store(up, replicated):
+    _, replica, _ = replicated
+    predictor = up(PredictorProcess(replica.url))
+    assert "is a replica" in predictor.wait_for_event("store_unusable")[0]["reason"]
+    assert not predictor.ready()
+
+
+def test_sentinel_failovers_under_load(up, tally, soak):
+    group = Sentinels(up)
+    predictors = [up(PredictorProcess(group.url)) for _ in range(2)]
+    clients = [up(each.client(timeout=120)) for each in predictors]
+
+    def killed(primary):
+        primary.kill()
+        eventually(lambda: group.primary() is not primary, 120)
+        traffic.flows()
+        group.rejoin(primary)
+
+    def frozen(primary):  # It wakes up still taking itself for the primary.
+        with primary.frozen():
+            eventually(lambda: group.primary() is not primary, 120)
+
+    def asked(primary):  # It goes on taking writes while a replica is promoted.
+        group.ask(group.sentinels[-1]).sentinel_failover("main")
+        eventually(lambda: group.primary() is not primary, 120)
+
+    with Traffic(clients, tally) as traffic:
+        for fault in (killed, frozen, asked) * 2 if soak else [killed]:
+            group.settle()
+            traffic.flows()
+            fault(group.primary())
+            tally.fault("Sentinel failover")
+            traffic.flows()
+        for sentinel in group.sentinels:
+            sentinel.kill()
+        eventually(lambda: all(each.metric("ticktree_instruments") == 3 for each in predictors))
+        traffic.flows(100)
+        assert all(each.ready() for each in predictors)
+    traffic.verify(*clients)
+    for predictor in predictors:
+        assert predictor.metric("ticktree_rewinds_total") == 0
+        assert group.password not in predictor.output
+
+
+def test_a_cluster_with_slots_moved_and_primaries_lost_under_load(up, tally, soak):
+    cluster = Cluster(up)
+    predictors = [up(PredictorProcess(cluster.url)) for _ in range(2)]
+    clients = [up(each.client(timeout=120)) for each in predictors]
+    awkward = ["}", "{}", "a}b{c", "{x}:head", "*", "é €/%7D"]
+    for name in awkward:
+        clients[0].create(name, LZ78)
+    with Traffic(clients, tally) as traffic:
+        for name in [*SETTINGS] * 2 if soak else ["mixture"]:
+            slot = keys_of(name).slot
+            cluster.settle()
+            traffic.flows()
+            cluster.move(slot, between_keys=lambda: time.sleep(0.1))
+            tally.fault("Cluster slot moved")
+            traffic.flows()
+            cluster.settle()
+            lost = cluster.owner(slot)
+            lost.kill()
+            tally.fault("Cluster primary lost")
+            traffic.flows()
+            lost.start()
+        cluster.settle()
+        traffic.flows()
+    traffic.verify(*clients)
+
+    results = clients[1].observe_many(dict.fromkeys(awkward, TICKS))
+    assert [each.accepted for each in results.values()] == [30] * len(awkward)
+    assert [each.name for each in clients[1].list()] == sorted([*awkward, *SETTINGS])
+    for name in awkward:
+        assert clients[0].export(name) == snapshots.encode(replayed(LZ78, TICKS))
+    assert all(each.metric("ticktree_rewinds_total") == 0 for each in predictors)

@@ -1,0 +1,87 @@
+import json
+import struct
+import zlib
+
+import numpy as np
+import pytest
+
+from predictor_service import entries, snapshots
+from predictor_service.core import batches
+from tests.faults.markets import SETTINGS, market, replayed
+from ticktree.errors import DataLoss, Unsupported
+
+LZ78, TICKS = SETTINGS["lz78"], market(200)
+PACKED = batches.pack(TICKS.rows(100, 103))
+HOURS = LZ78.with_options(hours="Mon-Fri 09:30-16:00", hours_zone="America/New_York")
+
+
+def instrument(ticks=100):
+    return replayed(LZ78, TICKS.rows(0, ticks))
+
+
+def resealed(entry, body):
+    return entry[:4] + struct.pack("<I", zlib.crc32(body, entry[1])) + body
+
+
+def change(**fields):
+    entry = entries.of_change(instrument(), LZ78, halted=True)
+    return resealed(entry, json.dumps(json.loads(entry[8:]) | fields).encode())
+
+
+def take_over(revision):
+    entry = entries.of_take_over(instrument())
+    return resealed(entry, struct.pack("<q", revision) + entry[16:])
+
+
+def test_entries_do_what_the_direct_calls_do():
+    direct, logged, live = instrument(), instrument(), instrument(150)
+    direct.observe(TICKS.rows(100, 103))
+    direct.change(HOURS, halted=True)
+    direct.take_over(live.state["feed"], 2, halted=False)
+    entries.apply(logged, entries.of_ticks(PACKED))
+    entries.apply(logged, entries.of_change(logged, HOURS, halted=True))
+    entries.apply(logged, entries.of_take_over(live))
+    assert (logged.ticks, logged.settings) == (150, HOURS)
+    assert snapshots.encode(logged) == snapshots.encode(direct)
+
+
+def test_a_change_brings_its_zone_so_that_replicas_agree_whatever_their_own_says():
+    offsets, subject = [[-(2**63), 3600 * 10**9]], instrument()
+    entries.apply(subject, change(offsets=offsets))
+    assert subject.offsets.tolist() == offsets
+
+
+def test_any_flipped_bit_or_cut_is_refused_and_changes_nothing():
+    subject = instrument()
+    before = snapshots.encode(subject)
+    for entry in (entries.of_ticks(PACKED), change(), take_over(2)):
+        for at in (0, 1, *range(4, len(entry))):  # Bytes 2 and 3 are spare.
+            for damaged in (entry[:at], entry[:at] + bytes([entry[at] ^ 1]) + entry[at + 1 :]):
+                with pytest.raises(DataLoss):
+                    entries.apply(subject, damaged)
+    assert snapshots.encode(subject) == before
+
+
+def test_a_newer_version_is_refused_as_newer():
+    with pytest.raises(Unsupported, match="version 99"):
+        entries.apply(instrument(), b"\x63" + entries.of_ticks(PACKED)[1:])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: entries.of_ticks(b""),
+        lambda: entries.of_ticks(PACKED[:-8]),
+        lambda: entries.of_ticks(struct.pack("<q", 0b1) + PACKED[8:]),
+        lambda: entries.of_ticks(struct.pack("<q", 0b1011) + PACKED[8:]),
+        lambda: entries.of_ticks(PACKED[:-8] + struct.pack("<d", np.nan)),
+        lambda: change(settings=SETTINGS["mixture"].to_options()),
+        lambda: change(settings=[]),
+        lambda: change(offsets=[]),
+        lambda: change(offsets=[[-(2**63) + row, 0] for row in range(10_000)]),
+        lambda: take_over(-1),
+    ],
+)
+def test_an_entry_with_a_true_checksum_is_still_checked(make):
+    with pytest.raises(DataLoss):
+        entries.apply(instrument(), make())

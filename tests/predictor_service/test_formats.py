@@ -1,0 +1,46 @@
+"""What each format version stored still opens whole, and goes on to the same decisions."""
+
+import json
+import shutil
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from prometheus_client import CollectorRegistry
+
+from predictor_service import entries, snapshots
+from predictor_service.options import PredictorOptions
+from predictor_service.predictor import Predictor
+from predictor_service.store.sqlite_store import SqliteStore
+from scripts.make_format_fixtures import SETTINGS, expectation
+from ticktree.ticks import Ticks
+
+
+@pytest.fixture(params=range(1, snapshots.FORMAT_VERSION + 1))
+def folder(request):
+    return Path(__file__).with_name("formats") / f"v{request.param}"
+
+
+def check(folder, name, instrument):
+    document = json.loads((folder / "expected.json").read_text())
+    found = expectation(instrument, Ticks.of(document["times_ns"], document["prices"]))
+    assert found == document["expected"][name]
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_snapshots_and_exports(folder, name):
+    check(folder, name, snapshots.decode((folder / f"{name}.snapshot").read_bytes()))
+
+
+def test_log_entries(folder):
+    instrument = snapshots.decode((folder / "lz78.snapshot").read_bytes())
+    for path in sorted(folder.glob("*.entry")):
+        entries.apply(instrument, path.read_bytes())
+    check(folder, "entries", instrument)
+
+
+def test_a_sqlite_store(folder, tmp_path):
+    with closing(SqliteStore(Path(shutil.copy(folder / "store.db", tmp_path)))) as store:
+        predictor = Predictor(store, PredictorOptions(), CollectorRegistry())
+        check(folder, "store", snapshots.decode(predictor.export("x", time.monotonic() + 60)))
