@@ -126,7 +126,7 @@ def _datasets(
     if markets:
         given = [name for name, value in vars(typed).items() if value is not None]
         notes += [
-            f"--{name.replace('_', '-')} applies to every market, whatever {markets.path.name} says."
+            f"--{name.replace('_', '-')} overrides {markets.path.name} for every market."
             for name in given
         ]
     return datasets, list(dict.fromkeys(notes))

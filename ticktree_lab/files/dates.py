@@ -14,6 +14,7 @@ from ticktree_lab.files.table import Table, quoted
 
 DAY_NS = 86_400 * 10**9
 _MAX_SPELLINGS = 16
+_RANGE_US = np.array(["1678", "2262"], "datetime64[us]").astype(np.int64).tolist()
 _MONTHS = {
     "Jan": "january januar janvier enero gennaio janeiro januari январь января",
     "Feb": "february februar février febrero febbraio fevereiro februari февраль февраля",
@@ -35,12 +36,14 @@ _REWRITES = (
     (r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]", "${1}-${2}-${3}"),
     (r"^(\d{8}[ T]?\d{6}) ?(\d+)$", "${1}.${2}"),  # HistData's and NinjaTrader's ticks
     (r"(:\d\d:\d\d)[,:](\d+)", "${1}.${2}"),
+    (r" (\d\d)-([AP]M)$", " ${1}:00 ${2}"),  # CryptoDataDownload's hours
     (r"\s{2,}|[\u00a0\u202f]", " "),
     (r" \([A-Za-z ]+ Time\)$", ""),  # JavaScript names the zone after its offset.
 )
 _SPELLING = re.compile(
     r"""(?P<date>\d{8}|\d{6}(?!\d)|\d{1,4}[-/. ]+\d\d?[-/. ]+(\d{4}|\d\d?)\.?|\d{4}[-/M]\d\d?
-        |\d{1,4}[-/. ]*[A-Z][a-z]{2}[-/., ]*(\d{4}|\d\d?)|[A-Z][a-z]{2}[-/. ]*(\d\d?[-/, ]+\d\d)?(\d\d)?(\d\d)?
+        |\d{1,4}[-/. ]*[A-Z][a-z]{2}[-/., ]*(\d{4}|\d\d?)
+        |[A-Z][a-z]{2}[-/. ]*(\d\d?[-/, ]+\d\d)?(\d\d)?(\d\d)?
         |\d{4}$)
     (?:(?P<gap>,?[ T_;-]|(?<=\d{8}))
         (?P<clock>\d\d?:\d\d(:\d\d(\.\d+)?)?|\d{6}(\.\d+)?|\d{4}|\d\d)(?P<half>\ ?[AaPp][Mm])?)?
@@ -183,13 +186,19 @@ def _read_with(text: pl.Series, pattern: str) -> Reading:
 def _parse(text: pl.Series, pattern: str) -> pl.Series:
     """Nanoseconds since 1970, null where a value does not fit the pattern or the range."""
     try:
-        times = text.str.to_datetime(pattern, time_unit="ns", strict=False, cache=False)
+        times = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
     except pl.exceptions.PolarsError:
         return pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
     if "%y" in pattern:
         future = times.dt.year() > datetime.now(UTC).year + 1
         times = times.dt.offset_by("-100y").zip_with(future.fill_null(False), times)
-    return times.dt.epoch("ns")
+    # Polars wraps a time round when it does not fit in nanoseconds, so the range is checked first.
+    micros = times.dt.epoch("us")
+    nanos = micros.set(~micros.is_between(*_RANGE_US).fill_null(False), None) * 1000
+    if "f" in pattern and text.str.contains(r"\d{7}").any():
+        exact = text.str.to_datetime(pattern, time_unit="ns", strict=False, cache=False)
+        nanos += exact.dt.nanosecond() % 1000
+    return nanos
 
 
 def _patterns(value: str, order: str) -> Iterator[tuple[str, str]]:

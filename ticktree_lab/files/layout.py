@@ -17,7 +17,7 @@ _SAMPLE_CHARACTERS = 1 << 18
 _NUMBER = re.compile(
     r"""[-+−(]?([A-Z]{0,2}[$€£¥₹₩₽]\s?-?)?
     (\d{1,3}([.,'\u2019\s]\d{2,3})+|\d+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?
-    (\s?[KMB%$€£¥₹₩₽]|\s(USD|EUR|GBP|CHF|kr|zł))?\)?""",
+    (\s?[KMB%$€£¥₹₩₽]|\s(USD|EUR|GBP|CHF|kr|zł))?[-)]?""",
     re.VERBOSE,
 )
 _TIME = re.compile(
@@ -26,7 +26,7 @@ _TIME = re.compile(
     |\d{4}[年년]\ ?\d\d?[月월]\ ?\d\d?[日일]|\d{4}[-/]\d\d
     |(\d\d?\.?[ -]?)?[^\W\d]{3,9}\.?[ -]?(\d\d?,?\ )?\d{2}(\d\d)?  # Jan 31, 2024; 31 Jan 2024
     |\d{8}(?=[ T-]+\d\d:?\d\d)|\d\d?:\d\d[\d:.]*)
-    (,?[ T_-]+\d[\w:.+/ -]*|\ ?[AP]M|[Z+][\d:]*)?""",
+    (,?[ T_-]+\d[\w:.+/ -]*((?<=:\d\d),\d+)?|\ ?[AP]M|[Z+][\d:]*)?""",
     re.VERBOSE,
 )
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean|итого|合计)\b", re.I)
@@ -165,7 +165,8 @@ def _name_columns(layout: Layout, above: list[list[str]], header: int) -> None:
 
 def _without_footer(body: str, separator: str, shape: dict[int, Cell]) -> tuple[str, list[int]]:
     """Cut off closing remarks and totals. Also gives their lines, counted from 1 in `body`."""
-    end, footer = len(body), []
+    end = len(body)
+    footer: list[int] = []
     while end > 0 and len(footer) < 20:
         start = body.rfind("\n", 0, end) + 1
         row = split(body[start:end], separator)

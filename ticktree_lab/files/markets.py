@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import unicodedata
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
@@ -33,10 +34,10 @@ class Markets:
 
     def of(self, file: PriceFile) -> MarketTerms:
         """The terms under the file's name, or else under its symbol, in any letter case."""
-        by_key = {name.casefold(): terms for name, terms in self.terms.items()}
+        by_key = {_folded(name): terms for name, terms in self.terms.items()}
         for name in filter(None, (file.name, file.symbol)):
-            if name.casefold() in by_key:
-                return by_key[name.casefold()]
+            if _folded(name) in by_key:
+                return by_key[_folded(name)]
         known = listed([quoted(name) for name in self.terms])
         raise InvalidInput(f"{self.path} has no row for {quoted(file.name)}, only for {known}.")
 
@@ -52,9 +53,9 @@ def read_markets(path: str | PathLike[str], options: ReadOptions | None = None) 
     seen: set[str] = set()
     for row, cell in enumerate(table.column(name_column)):
         name = "" if cell is None else str(cell)
-        if not name or name.casefold() in seen:
+        if not name or _folded(name) in seen:
             raise table.error(f"{quoted(name)} is listed twice" if name else "it has no name", row)
-        seen.add(name.casefold())
+        seen.add(_folded(name))
         given = {term: float(v[row]) for term, v in numbers.items() if not math.isnan(v[row])}
         for term in sorted(numbers.keys() - given.keys()):
             if term == "point_value" or table.column(columns[term])[row] is not None:
@@ -67,6 +68,11 @@ def read_markets(path: str | PathLike[str], options: ReadOptions | None = None) 
         except InvalidInput as error:
             raise table.error(str(error).rstrip("."), row) from None
     return Markets(table.path, terms, tuple(table.notes))
+
+
+def _folded(name: str) -> str:
+    """macOS stores the accents of a file's name apart from their letters."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _term_columns(table: Table, name_column: int) -> dict[str, int]:

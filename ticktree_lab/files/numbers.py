@@ -56,9 +56,9 @@ def is_missing(text: pl.Series) -> pl.Series:
 
 def _parse(table: Table, index: int, text: pl.Series) -> pl.Series:
     values = text.cast(pl.Float64, strict=False)
-    if values.null_count() == text.null_count():
-        if (table.options.decimal or _decimal_mark(table, index, text)) == "point":
-            return values
+    are_plain = values.null_count() == text.null_count()
+    if are_plain and (table.options.decimal or _decimal_mark(table, index, text)) == "point":
+        return values
     text = _bare(text.set(is_missing(text), None))
     mark = table.options.decimal or _decimal_mark(table, index, text)
     _refuse_first(table, index, ~text.str.contains(_VALID[mark]), f"a number with a decimal {mark}")
@@ -74,7 +74,7 @@ def _bare(text: pl.Series) -> pl.Series:
     text = text.str.normalize("NFKC").str.replace_many(["−", "–", "\u2019"], ["-", "-", "'"])
     text = text.str.replace(rf"^([-+(]?){_CURRENCY} *(.)", "${1}${2}")
     text = text.str.replace(rf"(.) *?{_CURRENCY}(\)?)$", "${1}${2}").str.strip_chars()
-    return text.str.replace(r"^\((.*)\)$", "-${1}")
+    return text.str.replace(r"^\((.*)\)$|^(.+)-$", "-${1}${2}")
 
 
 def _evidence(text: pl.Series) -> tuple[int, int]:

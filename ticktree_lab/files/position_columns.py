@@ -46,6 +46,7 @@ def read_position_column(
     if column.dtype == pl.String and any(word.lower() in _SIDES for word in table.sample(index)):
         table = table.with_column(index, column.str.to_lowercase().replace(_SIDES))
     values = read_numbers(table, index)
+    _refuse_unsigned_shorts(table, index, values)
     unknown = np.isnan(values)
     if not unknown.any():
         return values
@@ -59,6 +60,18 @@ def read_position_column(
     if unexplained.any():
         table.note(f"empty cells in {table.label(index)} keep the position before them")
     return np.nan_to_num(carry_forward(values))
+
+
+def _refuse_unsigned_shorts(table: Table, index: int, values: NDArray[np.float64]) -> None:
+    """A statement may give sizes in one column and their sides in another."""
+    if (values < 0).any() or (sides := table.find(("side", "direction"))) is None:
+        return
+    wrong = (table.column(sides).cast(pl.String).str.to_lowercase() == "short") & pl.Series(
+        values > 0
+    )
+    if wrong.any():
+        cause = f"{table.label(index)} is above 0 on a short; write short positions as negative"
+        raise table.error(cause, int(wrong.arg_true()[0]))
 
 
 def carry_forward(values: NDArray[np.float64]) -> NDArray[np.float64]:

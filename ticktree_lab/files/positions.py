@@ -155,4 +155,4 @@ def _fills_by_sample(
             int(np.searchsorted(samples, mixed.argmax())),
         )
     paid = by_sample(np.where(filled, abs(traded) * prices, 0.0))
-    return np.divide(paid, filled_volume, out=np.full(count, np.nan), where=filled_volume > 0)
+    return paid / np.where(filled_volume > 0, filled_volume, np.nan)

@@ -65,7 +65,8 @@ def _named_close(series: Series) -> int | None:
     table = series.table
     index = table.find(vocabulary.CLOSE)
     if index is not None and index not in series.time_columns:
-        if len(vocabulary.key(table.names[index])) > 1 or table.find(vocabulary.HIGH) is not None:
+        is_letter = vocabulary.key(table.names[index]) == "c"
+        if not is_letter or table.find(vocabulary.HIGH) is not None:
             return index  # Without an H beside it, C may be Citigroup.
     words = [vocabulary.words(name) for name in table.names]
     closes = [i for i, each in enumerate(words) if "close" in each and not each & _NOT_THE_CLOSE]
@@ -101,8 +102,8 @@ def _by_values(series: Series) -> PriceColumns:
     if len(indexes) == 1 and table.find(vocabulary.HIGH) is None:
         return PriceColumns(indexes[0])
     rows = np.column_stack(list(values.values()))
-    filled = ~np.isnan(rows).all(axis=0)
-    indexes = [index for index, keep in zip(indexes, filled, strict=True) if keep]
+    filled = np.flatnonzero(~np.isnan(rows).all(axis=0))
+    indexes = [indexes[place] for place in filled]
     rows = rows[:, filled]
     rows = rows[~np.isnan(rows[:, :5]).any(axis=1)]
     if len(rows) and (close := _close_of_bars(rows)) is not None:

@@ -163,10 +163,10 @@ def _prices_and_quotes(
 
 def _read_price_column(table: Table, index: int) -> Floats:
     values = read_numbers(table, index)
-    if {"ts_event", "rtype"} <= set(table.names) and "." not in "".join(table.sample(index)):
-        # Databento's raw form counts billionths, with the largest integer for no price.
-        if np.nanmax(np.abs(values), initial=0) >= 1e7:
-            return np.where(values > 9e18, np.nan, values / 1e9)
+    # Databento's raw form counts billionths, with the largest integer for no price.
+    is_raw = {"ts_event", "rtype"} <= set(table.names) and "." not in "".join(table.sample(index))
+    if is_raw and np.nanmax(np.abs(values), initial=0) >= 1e6:
+        return np.where(values > 9e18, np.nan, values / 1e9)
     return values
 
 

@@ -42,7 +42,9 @@ def find_time_columns(table: Table) -> list[int]:
         units = ("year", "month", "day", "hour", "minute", "second")
         return [keys.index(unit) for unit in units if unit in keys]
 
-    first = {i: sample[0] for i in range(len(keys)) if (sample := table.sample(i))}
+    first = {
+        i: sample[0].removesuffix(".0") for i in range(len(keys)) if (sample := table.sample(i))
+    }
     named = [i for i in vocabulary.matches(table.names, vocabulary.TIME) if not _counts(table, i)]
     if named and not first.keys() & named:
         raise table.error(
@@ -52,12 +54,14 @@ def find_time_columns(table: Table) -> list[int]:
     clocks = [i for i in [*named, *first] if _CLOCK.fullmatch(first[i])]
     dates = [i for i in named if _is_date(first[i])] or _unnamed_dates(table, first)
     if not dates:
-        if clocks and not table.options.time_format:
+        if clocks and set(named) <= set(clocks) and not table.options.time_format:
             raise table.error(
                 f"{table.label(clocks[0])} has times of day but no column has dates; "
                 "--time-column none reads on without times"
             )
-        return [i for i in named if re.search(r"\d", first[i])][:1]
+        named = [i for i in named if re.search(r"\d", first[i])]
+        pair = [i for name in ("date", "time") for i in named if keys[i] == name]
+        return pair if len(pair) == 2 else [i for i in named if i not in clocks][:1] + clocks[:1]
 
     date = next((i for i in dates if _has_clock(first[i])), None)
     if date is not None and not (clocks and re.search(r"[ T]0?0:00(:00[.0]*)?$", first[date])):
@@ -231,7 +235,7 @@ def _numeric_form(table: Table, index: int, text: pl.Series) -> str | None:
         if 10**17 <= np.median(sizes) * scale <= horizon_ns:
             return unit
     # A column called "time" with such numbers may as well count seconds from midnight.
-    in_days = 10_000 < sizes.min() and sizes.max() < _EXCEL_1970 + horizon_ns / DAY_NS
+    in_days = sizes.min() > 10_000 and sizes.max() < _EXCEL_1970 + horizon_ns / DAY_NS
     if in_days and "dat" in vocabulary.key(table.names[index]):
         return "excel"
     raise table.error(
@@ -253,7 +257,7 @@ def _from_epoch(table: Table, text: pl.Series, unit: str) -> NDArray[np.int64]:
         row = int(wrong.argmax())
         raise table.error(f"{quoted(text[row])} is out of range as {unit} since 1970", row)
     if not text.str.contains(".", literal=True).any():
-        return text.cast(pl.Int64).to_numpy() * scale
+        return np.asarray(text.cast(pl.Int64).to_numpy() * scale, np.int64)
     whole, fraction = text.str.split_exact(".", 1).struct.unnest().fill_null("0")
     billionths = fraction.str.pad_end(9, "0").str.head(9).cast(pl.Int64).to_numpy()
     fraction_ns = np.sign(sizes).astype(np.int64) * (billionths * scale // 10**9)
@@ -269,4 +273,4 @@ def _from_serial(table: Table, text: pl.Series) -> NDArray[np.int64]:
     # Round to the finest unit that the digits can carry: five decimals are about a second.
     decimals = max(text.str.replace(r"^[^.]*\.?", "").str.len_bytes())
     unit_ns = 10**6 if decimals >= 9 else 10**9
-    return np.rint(days * (DAY_NS // unit_ns)).astype(np.int64) * unit_ns
+    return np.asarray(np.rint(days * (DAY_NS // unit_ns)), np.int64) * unit_ns

@@ -27,7 +27,7 @@ TIME = _keys(
 CLOSE = _keys(
     """close close/last close_price closing_price closing price_close px_close c mid_close mid_c
     close_close_price_adjusted_for_splits cierre schluss schlusskurs clôture chiusura fechamento
-    zamknięcie slot slotkoers закрытие kapanış 終値 收盘 收盘价 收盤 收市 종가
+    zamknięcie slot slotkoers закрытие kapanis 終値 收盘 收盘价 收盤 收市 종가
     last last_price px_last latest ltp último zuletzt dernier laatste ostatnio senaste terakhir
     şimdi lần_cuối settle settlement settlement_price
     price trade_price px precio preis kurs prix cours prezzo preço koers цена fiyat 价格 価格

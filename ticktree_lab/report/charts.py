@@ -28,7 +28,7 @@ def gain_chart(curves: Sequence[Curve], evaluation: Evaluation) -> Chart:
     """One market's curves. The first has its trend line and its maximal drawdown marked."""
     first = curves[0]
     report = evaluation.report(first.approach, first.dataset)
-    traces = [
+    traces: list[dict[str, Any]] = [
         _trace(curve.approach, _places(curve), curve.gain, color=colour, width=1.1)
         | ({"opacity": 0.7} if curve is not first else {"zorder": 1})
         for curve, colour in zip(curves, _COLOURS, strict=False)
