@@ -144,7 +144,7 @@ def _tree_figures(series: Series, info: InstrumentInfo, rows: Records) -> TreeFi
         return TreeFigures(1, None, None, 0.0)
     if settings.model != "lz78" or settings.threshold is None or not settings.learning:
         # Rows have no symbols for a warm-up, so run again with the thresholds that it measured.
-        known = {"threshold": info.threshold, "threshold_down": info.threshold_down}
+        known: Options = {"threshold": info.threshold, "threshold_down": info.threshold_down}
         twin = Instrument(replace(settings, model="lz78", learning=True, **known))
         rows = twin.observe(series.ticks)
         info = twin.describe()

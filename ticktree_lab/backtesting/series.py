@@ -49,6 +49,7 @@ def series_of(prices: Any, times: Any = None, name: str | None = None, **columns
 
         prices = read_prices(prices)
     given = {key: value for key, value in (columns | {"times": times}).items() if value is not None}
+    found: dict[str, Any]
     if hasattr(prices, "times_ns"):
         found = {key: getattr(prices, key, None) for key in ("prices", "sequences", *COLUMNS)}
         found["times"], name = prices.times_ns, name or getattr(prices, "name", None)

@@ -9,6 +9,7 @@ from predictor_service.core.symbols import BASIS_POINT
 from ticktree.decisions import Reason
 from ticktree.durations import format_duration
 from ticktree.results import Report
+from ticktree_lab.backtesting.periods import t_statistic
 from ticktree_lab.verdicts import ABSENT, Cell, Grid, amount, percent
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 # Cost-aware is asked for its reasons when it is flat for at least this share of the ticks.
 _MOSTLY = 0.9
+# In standard errors: about the 5% level for the best of three styles.
+_CONVINCING = 2.0
 
 
 def costs_of(report: Report) -> str:
@@ -38,7 +41,16 @@ def needs_prompt_fills(report: Report, late_report: Report) -> bool:
     return report.net_profit > max(0, 2 * late_report.net_profit)
 
 
-def bounce_remark(prices: ArrayLike) -> str:
+def bounces(prices: ArrayLike) -> bool:
+    """Whether a change of price is more often reversed than continued."""
+    signs = np.sign(np.diff(prices))
+    signs = signs[signs != 0]
+    return bool((signs[1:] * signs[:-1]).sum() < 0)
+
+
+def late_remark(prices: ArrayLike) -> str:
+    if not bounces(prices):
+        return "Late fills take most of the gain, so it needs orders filled as the price arrives."
     remark = (
         "Late fills take most of the gain. That is how bid-ask bounce looks, which no order can "
         "earn: test with quotes, or with half the spread as a cost."
@@ -51,9 +63,14 @@ def bounce_remark(prices: ArrayLike) -> str:
     return remark
 
 
+def _most_gainful(result: "Backtest") -> str:
+    return max(result.styles, key=lambda name: result.styles[name].report.net_profit)
+
+
 def verdict(result: "Backtest") -> str:
     """The answer in one sentence."""
-    name, best = max(result.styles.items(), key=lambda item: item[1].report.net_profit)
+    name = _most_gainful(result)
+    best = result.styles[name]
     where = f"on {result.series.name} {costs_of(best.report)}"
     if best.report.net_profit <= 0:
         if len(result.styles) == 1:
@@ -63,9 +80,10 @@ def verdict(result: "Backtest") -> str:
     sentence = f"The {name} style {outcome(best.report)} {where}"
     if best.daily_return is not None:
         sentence += f", or {_rate(best.daily_return)} a day"
-    late = f"{outcome(best.late_report)} if each fill comes one {_step(result)} late"
-    link = "but" if needs_prompt_fills(best.report, best.late_report) else "and"
-    return f"{sentence}, {link} {late}."
+    late = f"and {outcome(best.late_report)}"
+    if needs_prompt_fills(best.report, best.late_report):
+        late = late.replace("and", "but").replace("gains", "gains only")
+    return f"{sentence}, {late} if each fill comes one {_step(result)} late."
 
 
 def remarks(result: "Backtest") -> list[str]:
@@ -73,7 +91,11 @@ def remarks(result: "Backtest") -> list[str]:
     said = []
     lead = result.styles[result.settings.style].report
     if any(needs_prompt_fills(s.report, s.late_report) for s in result.styles.values()):
-        said.append(bounce_remark(result.tape.prices))
+        said.append(late_remark(result.tape.prices))
+    if result.styles[best := _most_gainful(result)].report.net_profit > 0:
+        t = t_statistic(result.history(best).daily_gains)
+        if t is not None and t < _CONVINCING:
+            said.append(f"Luck could give this: the mean daily gain is {t:.1f} standard errors.")
     if result.threshold is None:
         said.append(
             "The data ended before the warm-up of 1,000 moves and a whole day, so nothing was "

@@ -126,9 +126,8 @@ def _as_arguments(result: "Tuning") -> str:
     options = result.options()
     if options["style"] != "defensive":
         del options["epsilon"]
-    return " ".join(
-        f"--{name.replace('_', '-')} {value}" for name, value in options.items() if name in SEARCHED
-    )
+    shown = [name for name in options if name in SEARCHED or options[name] == "price"]
+    return " ".join(f"--{name.replace('_', '-')} {options[name]}" for name in shown)
 
 
 @contextmanager

@@ -17,13 +17,12 @@ from ticktree.datasets import Criteria
 from ticktree.errors import InvalidInput
 from ticktree.results import Evaluation, Rating
 from ticktree.settings import Settings
-from ticktree_lab.backtesting import replay
+from ticktree_lab.backtesting import periods, replay
 from ticktree_lab.backtesting.run import merged_options
 from ticktree_lab.backtesting.series import COLUMNS, Series, series_of
 from ticktree_lab.backtesting.tape import Tape
 from ticktree_lab.evaluation import evaluate, rank
 from ticktree_lab.settings_files import overlay
-from ticktree_lab.tuning import periods
 from ticktree_lab.tuning.grid import Grid, label, unsearched
 from ticktree_lab.tuning.results import FinalStretch, Method, Section, Tuning
 from ticktree_lab.tuning.stretch import SECTIONS, Rules, Score, Stretch

@@ -19,10 +19,10 @@ from ticktree.results import Report
 from ticktree.settings import Settings, Unit
 from ticktree.ticks import Ticks
 from ticktree_lab.backtesting import replay
+from ticktree_lab.backtesting.periods import period_gains
 from ticktree_lab.backtesting.series import Series
 from ticktree_lab.backtesting.tape import Tape
 from ticktree_lab.tuning.grid import label
-from ticktree_lab.tuning.periods import period_gains
 
 if TYPE_CHECKING:
     from ticktree import Evaluator

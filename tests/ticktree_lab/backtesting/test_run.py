@@ -219,3 +219,11 @@ def test_an_export_goes_on_live_as_the_backtest_would(predictor_address):
         predictor.delete("promoted")
     np.testing.assert_array_equal(live.p_up, whole.p_up[4000:])
     np.testing.assert_array_equal(live.positions, whole.positions[4000:])
+
+
+def test_a_gain_that_luck_could_give_is_called_so():
+    times, prices = simulated.noise(6000, 1)
+    lucky = backtest(prices, times, model="lz78")
+    assert max(profits(lucky).values()) > 0
+    assert "Luck could give this" in repr(lucky)
+    assert "Luck" not in repr(backtest(PRICES, TIMES))
