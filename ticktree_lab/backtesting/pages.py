@@ -59,7 +59,9 @@ def cost_section(reports: Mapping[str, Report], unit: Unit) -> dict[str, Any]:
 def model_sections(result: "Backtest") -> dict[str, Any]:
     """Calibration and the top of the tree."""
     paths = (path for depth in range(_TREE_DEPTH + 1) for path in product(range(3), repeat=depth))
+    fading = " Old counts fade, so busy nodes look smaller." * (result.settings.model == "mixture")
     return {
+        "tree_caption": Page.tree_caption + fading,
         "calibration": [
             CalibrationBin(b.lower, b.upper, round(b.count), b.mean_probability, b.frequency)
             for b in result.scores.calibration

@@ -206,8 +206,8 @@ def _model(result: "Backtest") -> Grid:
     if scores.moves:
         lines |= {
             "Skill over frequencies, millibits a move": f"{scores.skill_millibits:+.1f}",
-            "  moves?": f"{scores.move_skill_millibits:+.1f}",
-            "  which way?": f"{scores.direction_skill_millibits:+.1f}",
+            "  of which: moves?": f"{scores.move_skill_millibits:+.1f}",
+            "  of which: which way?": f"{scores.direction_skill_millibits:+.1f}",
             "Right about the symbol": percent(scores.hit_rate),
             "Right about the way, when it moved": percent(scores.direction_hit_rate),
             "Brier score": f"{scores.brier_score:.4f}",

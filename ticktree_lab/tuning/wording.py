@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 from ticktree.durations import DAY, SECOND, format_duration
 from ticktree_lab import verdicts
 from ticktree_lab.backtesting.wording import (
-    bounce_remark,
+    bounces,
     costs_of,
+    late_remark,
     needs_prompt_fills,
     outcome,
     signed,
@@ -33,14 +34,16 @@ def verdict(result: "Tuning") -> str:
     who = f"the best of {tried:,} settings" if tried > 1 else "the one setting"
     story = f"{who}, {result.chosen}, {did} on the final stretch that the search never saw"
     if result.edge:
-        if _bouncing(result):
+        if any(bounces(final.dataset.prices) for final in _fleeting(result)):
+            return f"An edge on paper {costs}, which looks like bid-ask bounce: {story}."
+        if _fleeting(result):
             return f"An edge {costs}, but most of it needs instant fills: {story}."
         return f"An edge {costs}: {story}."
     doubt = ", but luck is not ruled out" if gaining == len(reports) else ""
     return f"No edge shown {costs}: {story}{doubt}."
 
 
-def _bouncing(result: "Tuning") -> "list[FinalStretch]":
+def _fleeting(result: "Tuning") -> "list[FinalStretch]":
     finals = result.final.values()
     return [final for final in finals if needs_prompt_fills(final.report, final.late_report)]
 
@@ -48,8 +51,8 @@ def _bouncing(result: "Tuning") -> "list[FinalStretch]":
 def remarks(result: "Tuning") -> list[str]:
     """What a reader should know beside the verdict."""
     said = []
-    if bouncing := _bouncing(result):
-        said.append(bounce_remark(bouncing[0].dataset.prices))
+    if fleeting := _fleeting(result):
+        said.append(late_remark(max((final.dataset.prices for final in fleeting), key=bounces)))
     if not any(report.trades for report in result.search.reports):
         said.append("No setting traded at all in the search.")
     elif not any(report.net_profit > 0 for report in result.search.reports):

@@ -149,6 +149,7 @@ def test_late_fills_expose_bid_ask_bounce():
     style = result.styles["aggressive"]
     assert abs(style.late_report.net_profit) < 0.1 * style.report.net_profit
     assert "bid-ask bounce" in repr(result)
+    assert "bounce" not in repr(backtest(PRICES, TIMES, cost_bps=1))
 
 
 @pytest.mark.parametrize(

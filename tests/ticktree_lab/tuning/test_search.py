@@ -141,6 +141,12 @@ def test_earlier_settings_give_only_what_is_not_searched():
     assert len(result.candidates) == 50
 
 
+def test_the_verdict_names_bid_ask_bounce():
+    prices = 100 + 0.01 * np.random.default_rng(0).choice([-1, 1], len(TIMES))
+    result = tune(prices, TIMES, bar="2m", threshold_bps=0.5, cost_bps=0.1)
+    assert "looks like bid-ask bounce" in result.verdict
+
+
 def test_a_notebook_shows_the_verdict(planted):
     assert planted.chosen in planted._repr_html_()
     assert repr(planted).startswith("An edge after costs")
