@@ -97,7 +97,7 @@ def _checked(table: Table, written: pl.Series, reading: Reading) -> Reading:
     if reading.patterns:
         cause = f"does not fit the pattern {reading.patterns[0]} as a time from 1678 to 2261"
     else:
-        cause = "is not a time in a known form; give its pattern with --time-format"
+        cause = "is not a time in a known form; give --time-format, or --time-column none"
     raise table.error(f"{quoted(written[row])} {cause}", row)
 
 

@@ -111,7 +111,9 @@ def _separator(lines: list[str]) -> str:
         values = (cell for row in rows for cell in row if classify(cell) != Cell.TEXT)
         return sum(map(len, values)) // (2 if separator == SPACES else 1)  # Times have spaces too.
 
-    best = max(_SEPARATORS, key=score)
+    marks = [mark for mark in _SEPARATORS if mark != SPACES]
+    in_header = [mark for mark in marks if all(mark in line for line in lines) and score(mark)]
+    best = max(marks if in_header and not re.search(r"\d", lines[0]) else _SEPARATORS, key=score)
     return best if score(best) else SINGLE_COLUMN
 
 
@@ -166,13 +168,15 @@ def _name_columns(layout: Layout, above: list[list[str]], header: int) -> None:
 def _without_footer(body: str, separator: str, shape: dict[int, Cell]) -> tuple[str, list[int]]:
     """Cut off closing remarks and totals. Also gives their lines, counted from 1 in `body`."""
     end = len(body)
+    first_row = split(body[: body.find("\n")], separator)  # SUM may be a symbol.
     footer: list[int] = []
     while end > 0 and len(footer) < 20:
         start = body.rfind("\n", 0, end) + 1
         row = split(body[start:end], separator)
         if any(row):
             has_time = Cell.TIME in _shape(row).values()
-            is_summary = not has_time and _SUMMARY.match(next(filter(None, row)))
+            label = next(filter(None, row))
+            is_summary = not has_time and _SUMMARY.match(label) and label not in first_row
             if not is_summary and (_fit(row, shape) or row[0][:1].isdigit()):
                 break
             footer.append(body.count("\n", 0, start) + 1)

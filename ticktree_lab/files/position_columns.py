@@ -10,7 +10,7 @@ from ticktree_lab.files.numbers import read_numbers
 from ticktree_lab.files.table import Table, quoted
 
 DEFAULT_APPROACH = "position"
-_SIDES = {"long": "1", "flat": "0", "short": "-1"}
+_SIDES = {"long": "1", "flat": "0", "short": "-1", "true": "1", "false": "0"}
 
 
 def approach_columns(table: Table, prefix: str) -> dict[str, int]:

@@ -46,6 +46,8 @@ def find_price_columns(series: Series) -> PriceColumns:
     if quotes:
         return PriceColumns(_filled(table, price), quotes)
     if price is not None:
+        if bid is not None or ask is not None:
+            table.note("it has only one side of the quotes, so no spread is charged")
         return PriceColumns(price)
     for stand_in in (table.find(vocabulary.ADJUSTED), bid, ask):
         if stand_in is not None:
@@ -90,7 +92,9 @@ def _by_values(series: Series) -> PriceColumns:
         known = vocabulary.key(name) in vocabulary.KNOWN and len(name) > 1
         if index in taken or known or name.lower().startswith(("position_", "fill_price_")):
             continue
-        if table.sample(index) and (name or not table.has_header):
+        sample = table.sample(index)
+        is_volume_or_change = any(value.endswith(("K", "M", "B", "%")) for value in sample)
+        if sample and not is_volume_or_change and (name or not table.has_header):
             values[index] = read_numbers(head, index)
     if not values:
         columns = table.labels(range(len(table.names)))

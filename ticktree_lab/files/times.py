@@ -60,9 +60,12 @@ def find_time_columns(table: Table) -> list[int]:
                 "--time-column none reads on without times"
             )
         named = [i for i in named if re.search(r"\d", first[i])]
+        if not named and classify(first.get(0, "")) == Cell.TEXT and re.search(r"\d{4}", first[0]):
+            named = [] if keys[0] in vocabulary.KNOWN else [0]  # Perhaps a time in an unknown form.
         pair = [i for name in ("date", "time") for i in named if keys[i] == name]
         return pair if len(pair) == 2 else [i for i in named if i not in clocks][:1] + clocks[:1]
 
+    clocks = [i for i in clocks if i in named or i - 1 in dates or i + 1 in dates]
     date = next((i for i in dates if _has_clock(first[i])), None)
     if date is not None and not (clocks and re.search(r"[ T]0?0:00(:00[.0]*)?$", first[date])):
         return [date]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 
 def key(name: str) -> str:
-    """A name without its case, accents, punctuation, numbering (`4. close`) or unit (`(USD)`)."""
-    name = re.sub(r"^\d[a-z]?\. |(?<=\w)\s*[(\[].*[)\]]$", "", name.strip())
+    """A name without its case, accents, punctuation, unit or numbering (`4. close`, `Close.1`)."""
+    name = re.sub(r"^\d[a-z]?\. |(?<=\w)\s*[(\[].*[)\]]$|\.\d+$", "", name.strip())
     letters = unicodedata.normalize("NFKD", name.casefold().replace("ı", "i"))  # noqa: RUF001
     return "".join(letter for letter in letters if letter.isalnum())
 

@@ -46,7 +46,7 @@ def gain_chart(curves: Sequence[Curve], evaluation: Evaluation) -> Chart:
     caption = f"{first.approach!r} ends at {amount(report.net_profit)} {costs}"
     if report.max_drawdown:
         _mark_drawdown(first, report, places, traces, layout)
-        days = f"{report.drawdown_days:,} day{'' if report.drawdown_days == 1 else 's'}"
+        days = f"{report.drawdown_days:,} trading day{'' if report.drawdown_days == 1 else 's'}"
         ending = (
             f"took {days} to recover"
             if report.drawdown_recovered

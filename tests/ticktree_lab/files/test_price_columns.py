@@ -30,7 +30,9 @@ def test_the_close_is_found_in_any_order_of_bars(read, layout, order):
 
 def test_a_header_in_an_unknown_language_is_read_by_its_bars(read):
     columns = bars()
-    file = read("Aika,Avaus,Ylin,Alin,Päätös,Vaihto\n" + unnamed(*columns.values()))
+    volumes = [f"{volume}K" for volume in columns["v"]]
+    content = unnamed(*(columns[letter] for letter in "cohl"), volumes)
+    file = read("Aika,Päätös,Avaus,Ylin,Alin,Vaihto\n" + content)
     assert file.prices.tolist() == columns["c"].tolist()
 
 
@@ -59,6 +61,7 @@ def test_unnamed_trades_and_quotes(read):
     ("content", "cause"),
     [
         ("date,open,high,low,volume\n2024-01-01,2,3,1,9\n", "--price-column"),
+        ("date,Close,Close.1\n2024-01-01,1,2\n", "columns 2 and 3 are both called 'Close'"),
         ("date,position\n2024-01-01,1\n", "--price-column"),
         ("date,Close,Close\n2024-01-01,1,2\n", "columns 2 and 3 are both called 'Close'"),
     ],

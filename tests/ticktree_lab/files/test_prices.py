@@ -28,6 +28,8 @@ VENDORS = {
     "Stooq in bulk": ("day", "<TICKER>,<PER>,<DATE>,<TIME>,<CLOSE>\nX.US,D,20240130,000000,1234.5\nX.US,D,20240131,000000,1236.25\n"),
     "Finam, resaved": ("minute", "<TICKER>;<PER>;<DATE>;<TIME>;<CLOSE>\nX;1;20240130;93000;1234,5\nX;1;20240130;93100;1236,25\n"),
     "Finam, as floats": ("minute", "<DATE>,<TIME>,<CLOSE>\n20240130.0,93000.0,1234.5\n20240130.0,93100.0,1236.25\n"),
+    "a symbol called SUM": ("day", "Symbol,Date,Last\nSUM,20240130,1234.5\nSUM,20240131,1236.25\n"),
+    "a clock that is not the row's": ("day", "Date,Close,Expires\n2024-01-30,1234.5,16:00\n2024-01-31,1236.25,16:00\n"),
     "Alpha Vantage": ("day", "date,1. open,4. close,5. adjusted close\n2024-01-31,1,1236.25,9\n2024-01-30,1,1234.5,9\n"),
     "Polygon": ("minute", "v,vw,o,c,h,l,t,n\n5,1,1,1234.5,2,1,1706607000000,3\n5,1,1,1236.25,2,1,1706607060000,3\n"),
     "Polygon flat file": ("minute", "ticker,volume,close,window_start\nX,5,1234.5,1706607000000000000\nX,5,1236.25,1706607060000000000\n"),

@@ -143,6 +143,10 @@ def test_a_time_of_day_is_never_taken_for_a_short_date(read, refusal, clock):
     assert iso_time(read(content, date_order="ymd").times_ns[0]) == "2016-01-04T10:01:00Z"
 
 
+def test_times_of_an_unknown_name_and_form_are_not_passed_over(refusal):
+    assert "--time-format" in refusal(table("Q1 2024", "Q4 2023", name="when"))
+
+
 def test_row_numbers_are_not_times(read):
     assert read(table(0, 1, 2, name="t")).times_ns is None
     assert read(table("09:30", "09:31"), time_column="none").times_ns is None
