@@ -123,6 +123,13 @@ class PredictorServicer:
         if request.page_size < 0:
             raise InvalidInput(f"page_size must be 0 or more, not {request.page_size}.")
         size = min(request.page_size or _PAGE_SIZE, _PAGE_SIZE)
+        if request.names_only:
+            names = self._predictor.store.names(_deadline(context))
+            later = [name for name in names if name > request.page_token]
+            return pb.ListInstrumentsResponse(
+                instruments=[Instrument(name=name) for name in later[:size]],
+                next_page_token=later[size - 1] if len(later) > size else "",
+            )
         found, last = self._predictor.page(request.page_token, size, _deadline(context))
         response = pb.ListInstrumentsResponse(next_page_token=last)
         for name, info in found.items():

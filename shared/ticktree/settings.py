@@ -124,7 +124,7 @@ class Settings:
                 values[f"{name}_ns"] = parse_duration(given[name], name)
         costs = {name: given[name] for name in _COST_OPTIONS if name in given}
         for name, cost in costs.items():
-            if not isinstance(cost, Real):
+            if isinstance(cost, bool) or not isinstance(cost, Real):
                 raise InvalidInput(f"{name} must be a number, not {cost!r}.")
             costs[name] = float(cost)
         return cls(**values, costs=Costs(**costs), hours=_hours_from_options(given))
@@ -148,6 +148,8 @@ class Settings:
         if options.keys() & {"threshold_bps", "threshold_price"}:
             del kept["unit"]
             kept.pop(f"threshold_{self.unit}", None)
+            if f"threshold_{self.unit}" not in options:
+                kept.pop("threshold_down", None)  # It was in the other unit.
         if not options.get("hours", True):
             kept.pop("hours_zone", None)
             kept.pop("flat_before_close", None)

@@ -201,6 +201,11 @@ def test_list_comes_in_pages_and_names_stay_text(stub, client, name):
         each.name for each in [*first.instruments, *stub.ListInstruments(request).instruments]
     ] == names
     assert [each.name for each in client.list() if each.name.startswith(name)] == names
+    assert [each for each in client.names() if each.startswith(name)] == names
+    bare = stub.ListInstruments(
+        pb.ListInstrumentsRequest(page_size=2, page_token=name, names_only=True)
+    )
+    assert ([each.name for each in bare.instruments], bare.next_page_token) == (names[:2], names[1])
 
 
 def test_an_import_goes_on_exactly_as_its_original(client, name):

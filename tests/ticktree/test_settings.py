@@ -38,6 +38,7 @@ def test_settings_survive_options_and_messages(settings):
         ({"bar": "5m", "max_gap": "1m"}, "max_gap is shorter"),
         ({"commission": -1}, "commission must be"),
         ({"commission": "1"}, "commission must be"),
+        ({"commission": True}, "commission must be"),
         ({"cost_bps": None}, "needs the instrument's cost"),
         ({"hours": "Mon-Fri 09:30-16:00"}, "hours need hours_zone"),
         ({"hours": "Mon-Fri 09:30-16:00", "hours_zone": "../etc"}, "hours_zone must be"),
@@ -55,6 +56,12 @@ def test_a_bad_setting_is_named(options, text):
 @pytest.mark.parametrize("value", ["2m", "2min", " 2 m", "120s", "120000ms", timedelta(minutes=2)])
 def test_ways_to_write_two_minutes(value):
     assert parse_duration(value, "bar") == 2 * MINUTE
+
+
+def test_a_threshold_in_another_unit_drops_the_old_threshold_for_down():
+    settings = Settings.from_options(cost_bps=1, threshold_bps=1, threshold_down=2)
+    assert settings.with_options(threshold_bps=3).threshold_down == 2
+    assert settings.with_options(threshold_price=3).threshold_down is None
 
 
 def test_equal_settings_are_stored_alike_however_their_numbers_were_typed():

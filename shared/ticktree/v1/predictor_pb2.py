@@ -28,7 +28,7 @@ from ticktree.v1 import decision_pb2 as ticktree_dot_v1_dot_decision__pb2
 from ticktree.v1 import instrument_pb2 as ticktree_dot_v1_dot_instrument__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bticktree/v1/predictor.proto\x12\x0bticktree.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1aticktree/v1/decision.proto\x1a\x1cticktree/v1/instrument.proto\"P\n\x17\x43reateInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x08settings\x18\x02 \x01(\x0b\x32\x15.ticktree.v1.Settings\"$\n\x14GetInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"?\n\x16ListInstrumentsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"\xf1\x01\n\x17ListInstrumentsResponse\x12,\n\x0binstruments\x18\x01 \x03(\x0b\x32\x17.ticktree.v1.Instrument\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12H\n\nunreadable\x18\x03 \x03(\x0b\x32\x34.ticktree.v1.ListInstrumentsResponse.UnreadableEntry\x1a\x45\n\x0fUnreadableEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.ticktree.v1.Error:\x02\x38\x01\"\xa7\x01\n\x17UpdateInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x08settings\x18\x02 \x01(\x0b\x32\x15.ticktree.v1.Settings\x12/\n\x0bupdate_mask\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x10\n\x08revision\x18\x04 \x01(\x10\x12\x12\n\ngeneration\x18\x05 \x01(\x10\"J\n\x17\x44\x65leteInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\ngeneration\x18\x02 \x01(\x10\x12\r\n\x05\x66orce\x18\x03 \x01(\x08\"%\n\x15HaltInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"M\n\x17ResumeInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x10\x12\x12\n\ngeneration\x18\x03 \x01(\x10\"\xe8\x01\n\tTickBatch\x12\x12\n\ninstrument\x18\x01 \x01(\t\x12\x10\n\x08times_ns\x18\x02 \x03(\x10\x12\x0e\n\x06prices\x18\x03 \x03(\x01\x12\x11\n\tsequences\x18\x04 \x03(\x10\x12\x0c\n\x04\x62ids\x18\x05 \x03(\x01\x12\x0c\n\x04\x61sks\x18\x06 \x03(\x01\x12\x16\n\x0eheld_positions\x18\x07 \x03(\x01\x12\x0e\n\x06rebase\x18\x08 \x03(\x08\x12\x11\n\tfirst_row\x18\t \x01(\x10\x12\x1f\n\x17\x61\x63knowledged_generation\x18\n \x01(\x10\x12\x1a\n\x12\x61\x63knowledged_ticks\x18\x0b \x01(\x10\"\x8f\x01\n\x0eObserveRequest\x12\'\n\x07\x62\x61tches\x18\x01 \x03(\x0b\x32\x16.ticktree.v1.TickBatch\x12\x15\n\rall_decisions\x18\x02 \x01(\x08\x12\x10\n\x08triggers\x18\x03 \x01(\x08\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\x12\x14\n\x0c\x65nd_on_error\x18\x05 \x01(\x08\"G\n\x0fObserveResponse\x12$\n\x07results\x18\x01 \x03(\x0b\x32\x13.ticktree.v1.Result\x12\x0e\n\x06pushed\x18\x02 \x01(\x08\"\xb1\x02\n\x06Result\x12\x12\n\ninstrument\x18\x01 \x01(\t\x12!\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x12.ticktree.v1.Error\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x03 \x01(\x10\x12\x18\n\x10skipped_repeated\x18\x04 \x01(\x10\x12\x15\n\rskipped_older\x18\x05 \x01(\x10\x12\x0f\n\x07\x66lagged\x18\x06 \x01(\x10\x12\r\n\x05ticks\x18\x07 \x01(\x10\x12\x12\n\ngeneration\x18\x08 \x01(\x10\x12\'\n\x08\x64\x65\x63ision\x18\t \x01(\x0b\x32\x15.ticktree.v1.Decision\x12%\n\x07trigger\x18\n \x01(\x0b\x32\x14.ticktree.v1.Trigger\x12)\n\tdecisions\x18\x0b \x01(\x0b\x32\x16.ticktree.v1.Decisions\"&\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\"@\n\x0ePredictRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x07time_ns\x18\x02 \x01(\x10H\x00\x88\x01\x01\x42\n\n\x08_time_ns\"r\n\x12GetPositionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x07time_ns\x18\x02 \x01(\x10H\x00\x88\x01\x01\x12\x1a\n\rheld_position\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\n\n\x08_time_nsB\x10\n\x0e_held_position\"P\n\x06\x41nswer\x12\'\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x15.ticktree.v1.Decision\x12\r\n\x05stale\x18\x02 \x01(\x08\x12\x0e\n\x06\x61ge_ns\x18\x03 \x01(\x10\"\'\n\x17\x45xportInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\")\n\x18\x45xportInstrumentResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"l\n\x17ImportInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1a\n\x12replace_generation\x18\x03 \x01(\x10\x12\x18\n\x10replace_revision\x18\x04 \x01(\x10\x32\xa9\x08\n\x10PredictorService\x12Q\n\x10\x43reateInstrument\x12$.ticktree.v1.CreateInstrumentRequest\x1a\x17.ticktree.v1.Instrument\x12K\n\rGetInstrument\x12!.ticktree.v1.GetInstrumentRequest\x1a\x17.ticktree.v1.Instrument\x12\\\n\x0fListInstruments\x12#.ticktree.v1.ListInstrumentsRequest\x1a$.ticktree.v1.ListInstrumentsResponse\x12Q\n\x10UpdateInstrument\x12$.ticktree.v1.UpdateInstrumentRequest\x1a\x17.ticktree.v1.Instrument\x12P\n\x10\x44\x65leteInstrument\x12$.ticktree.v1.DeleteInstrumentRequest\x1a\x16.google.protobuf.Empty\x12M\n\x0eHaltInstrument\x12\".ticktree.v1.HaltInstrumentRequest\x1a\x17.ticktree.v1.Instrument\x12Q\n\x10ResumeInstrument\x12$.ticktree.v1.ResumeInstrumentRequest\x1a\x17.ticktree.v1.Instrument\x12\x44\n\x07Observe\x12\x1b.ticktree.v1.ObserveRequest\x1a\x1c.ticktree.v1.ObserveResponse\x12P\n\x0fStreamDecisions\x12\x1b.ticktree.v1.ObserveRequest\x1a\x1c.ticktree.v1.ObserveResponse(\x01\x30\x01\x12;\n\x07Predict\x12\x1b.ticktree.v1.PredictRequest\x1a\x13.ticktree.v1.Answer\x12\x43\n\x0bGetPosition\x12\x1f.ticktree.v1.GetPositionRequest\x1a\x13.ticktree.v1.Answer\x12\x61\n\x10\x45xportInstrument\x12$.ticktree.v1.ExportInstrumentRequest\x1a%.ticktree.v1.ExportInstrumentResponse0\x01\x12S\n\x10ImportInstrument\x12$.ticktree.v1.ImportInstrumentRequest\x1a\x17.ticktree.v1.Instrument(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bticktree/v1/predictor.proto\x12\x0bticktree.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1aticktree/v1/decision.proto\x1a\x1cticktree/v1/instrument.proto\"P\n\x17\x43reateInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x08settings\x18\x02 \x01(\x0b\x32\x15.ticktree.v1.Settings\"$\n\x14GetInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"S\n\x16ListInstrumentsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x12\n\nnames_only\x18\x03 \x01(\x08\"\xf1\x01\n\x17ListInstrumentsResponse\x12,\n\x0binstruments\x18\x01 \x03(\x0b\x32\x17.ticktree.v1.Instrument\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12H\n\nunreadable\x18\x03 \x03(\x0b\x32\x34.ticktree.v1.ListInstrumentsResponse.UnreadableEntry\x1a\x45\n\x0fUnreadableEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.ticktree.v1.Error:\x02\x38\x01\"\xa7\x01\n\x17UpdateInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x08settings\x18\x02 \x01(\x0b\x32\x15.ticktree.v1.Settings\x12/\n\x0bupdate_mask\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x10\n\x08revision\x18\x04 \x01(\x10\x12\x12\n\ngeneration\x18\x05 \x01(\x10\"J\n\x17\x44\x65leteInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\ngeneration\x18\x02 \x01(\x10\x12\r\n\x05\x66orce\x18\x03 \x01(\x08\"%\n\x15HaltInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"M\n\x17ResumeInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x10\x12\x12\n\ngeneration\x18\x03 \x01(\x10\"\xe8\x01\n\tTickBatch\x12\x12\n\ninstrument\x18\x01 \x01(\t\x12\x10\n\x08times_ns\x18\x02 \x03(\x10\x12\x0e\n\x06prices\x18\x03 \x03(\x01\x12\x11\n\tsequences\x18\x04 \x03(\x10\x12\x0c\n\x04\x62ids\x18\x05 \x03(\x01\x12\x0c\n\x04\x61sks\x18\x06 \x03(\x01\x12\x16\n\x0eheld_positions\x18\x07 \x03(\x01\x12\x0e\n\x06rebase\x18\x08 \x03(\x08\x12\x11\n\tfirst_row\x18\t \x01(\x10\x12\x1f\n\x17\x61\x63knowledged_generation\x18\n \x01(\x10\x12\x1a\n\x12\x61\x63knowledged_ticks\x18\x0b \x01(\x10\"\x8f\x01\n\x0eObserveRequest\x12\'\n\x07\x62\x61tches\x18\x01 \x03(\x0b\x32\x16.ticktree.v1.TickBatch\x12\x15\n\rall_decisions\x18\x02 \x01(\x08\x12\x10\n\x08triggers\x18\x03 \x01(\x08\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\x12\x14\n\x0c\x65nd_on_error\x18\x05 \x01(\x08\"G\n\x0fObserveResponse\x12$\n\x07results\x18\x01 \x03(\x0b\x32\x13.ticktree.v1.Result\x12\x0e\n\x06pushed\x18\x02 \x01(\x08\"\xb1\x02\n\x06Result\x12\x12\n\ninstrument\x18\x01 \x01(\t\x12!\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x12.ticktree.v1.Error\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x03 \x01(\x10\x12\x18\n\x10skipped_repeated\x18\x04 \x01(\x10\x12\x15\n\rskipped_older\x18\x05 \x01(\x10\x12\x0f\n\x07\x66lagged\x18\x06 \x01(\x10\x12\r\n\x05ticks\x18\x07 \x01(\x10\x12\x12\n\ngeneration\x18\x08 \x01(\x10\x12\'\n\x08\x64\x65\x63ision\x18\t \x01(\x0b\x32\x15.ticktree.v1.Decision\x12%\n\x07trigger\x18\n \x01(\x0b\x32\x14.ticktree.v1.Trigger\x12)\n\tdecisions\x18\x0b \x01(\x0b\x32\x16.ticktree.v1.Decisions\"&\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\"@\n\x0ePredictRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x07time_ns\x18\x02 \x01(\x10H\x00\x88\x01\x01\x42\n\n\x08_time_ns\"r\n\x12GetPositionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x07time_ns\x18\x02 \x01(\x10H\x00\x88\x01\x01\x12\x1a\n\rheld_position\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\n\n\x08_time_nsB\x10\n\x0e_held_position\"P\n\x06\x41nswer\x12\'\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x15.ticktree.v1.Decision\x12\r\n\x05stale\x18\x02 \x01(\x08\x12\x0e\n\x06\x61ge_ns\x18\x03 \x01(\x10\"\'\n\x17\x45xportInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\")\n\x18\x45xportInstrumentResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"l\n\x17ImportInstrumentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1a\n\x12replace_generation\x18\x03 \x01(\x10\x12\x18\n\x10replace_revision\x18\x04 \x01(\x10\x32\xa9\x08\n\x10PredictorService\x12Q\n\x10\x43reateInstrument\x12$.ticktree.v1.CreateInstrumentRequest\x1a\x17.ticktree.v1.Instrument\x12K\n\rGetInstrument\x12!.ticktree.v1.GetInstrumentRequest\x1a\x17.ticktree.v1.Instrument\x12\\\n\x0fListInstruments\x12#.ticktree.v1.ListInstrumentsRequest\x1a$.ticktree.v1.ListInstrumentsResponse\x12Q\n\x10UpdateInstrument\x12$.ticktree.v1.UpdateInstrumentRequest\x1a\x17.ticktree.v1.Instrument\x12P\n\x10\x44\x65leteInstrument\x12$.ticktree.v1.DeleteInstrumentRequest\x1a\x16.google.protobuf.Empty\x12M\n\x0eHaltInstrument\x12\".ticktree.v1.HaltInstrumentRequest\x1a\x17.ticktree.v1.Instrument\x12Q\n\x10ResumeInstrument\x12$.ticktree.v1.ResumeInstrumentRequest\x1a\x17.ticktree.v1.Instrument\x12\x44\n\x07Observe\x12\x1b.ticktree.v1.ObserveRequest\x1a\x1c.ticktree.v1.ObserveResponse\x12P\n\x0fStreamDecisions\x12\x1b.ticktree.v1.ObserveRequest\x1a\x1c.ticktree.v1.ObserveResponse(\x01\x30\x01\x12;\n\x07Predict\x12\x1b.ticktree.v1.PredictRequest\x1a\x13.ticktree.v1.Answer\x12\x43\n\x0bGetPosition\x12\x1f.ticktree.v1.GetPositionRequest\x1a\x13.ticktree.v1.Answer\x12\x61\n\x10\x45xportInstrument\x12$.ticktree.v1.ExportInstrumentRequest\x1a%.ticktree.v1.ExportInstrumentResponse0\x01\x12S\n\x10ImportInstrument\x12$.ticktree.v1.ImportInstrumentRequest\x1a\x17.ticktree.v1.Instrument(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,41 +42,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETINSTRUMENTREQUEST']._serialized_start=247
   _globals['_GETINSTRUMENTREQUEST']._serialized_end=283
   _globals['_LISTINSTRUMENTSREQUEST']._serialized_start=285
-  _globals['_LISTINSTRUMENTSREQUEST']._serialized_end=348
-  _globals['_LISTINSTRUMENTSRESPONSE']._serialized_start=351
-  _globals['_LISTINSTRUMENTSRESPONSE']._serialized_end=592
-  _globals['_LISTINSTRUMENTSRESPONSE_UNREADABLEENTRY']._serialized_start=523
-  _globals['_LISTINSTRUMENTSRESPONSE_UNREADABLEENTRY']._serialized_end=592
-  _globals['_UPDATEINSTRUMENTREQUEST']._serialized_start=595
-  _globals['_UPDATEINSTRUMENTREQUEST']._serialized_end=762
-  _globals['_DELETEINSTRUMENTREQUEST']._serialized_start=764
-  _globals['_DELETEINSTRUMENTREQUEST']._serialized_end=838
-  _globals['_HALTINSTRUMENTREQUEST']._serialized_start=840
-  _globals['_HALTINSTRUMENTREQUEST']._serialized_end=877
-  _globals['_RESUMEINSTRUMENTREQUEST']._serialized_start=879
-  _globals['_RESUMEINSTRUMENTREQUEST']._serialized_end=956
-  _globals['_TICKBATCH']._serialized_start=959
-  _globals['_TICKBATCH']._serialized_end=1191
-  _globals['_OBSERVEREQUEST']._serialized_start=1194
-  _globals['_OBSERVEREQUEST']._serialized_end=1337
-  _globals['_OBSERVERESPONSE']._serialized_start=1339
-  _globals['_OBSERVERESPONSE']._serialized_end=1410
-  _globals['_RESULT']._serialized_start=1413
-  _globals['_RESULT']._serialized_end=1718
-  _globals['_ERROR']._serialized_start=1720
-  _globals['_ERROR']._serialized_end=1758
-  _globals['_PREDICTREQUEST']._serialized_start=1760
-  _globals['_PREDICTREQUEST']._serialized_end=1824
-  _globals['_GETPOSITIONREQUEST']._serialized_start=1826
-  _globals['_GETPOSITIONREQUEST']._serialized_end=1940
-  _globals['_ANSWER']._serialized_start=1942
-  _globals['_ANSWER']._serialized_end=2022
-  _globals['_EXPORTINSTRUMENTREQUEST']._serialized_start=2024
-  _globals['_EXPORTINSTRUMENTREQUEST']._serialized_end=2063
-  _globals['_EXPORTINSTRUMENTRESPONSE']._serialized_start=2065
-  _globals['_EXPORTINSTRUMENTRESPONSE']._serialized_end=2106
-  _globals['_IMPORTINSTRUMENTREQUEST']._serialized_start=2108
-  _globals['_IMPORTINSTRUMENTREQUEST']._serialized_end=2216
-  _globals['_PREDICTORSERVICE']._serialized_start=2219
-  _globals['_PREDICTORSERVICE']._serialized_end=3284
+  _globals['_LISTINSTRUMENTSREQUEST']._serialized_end=368
+  _globals['_LISTINSTRUMENTSRESPONSE']._serialized_start=371
+  _globals['_LISTINSTRUMENTSRESPONSE']._serialized_end=612
+  _globals['_LISTINSTRUMENTSRESPONSE_UNREADABLEENTRY']._serialized_start=543
+  _globals['_LISTINSTRUMENTSRESPONSE_UNREADABLEENTRY']._serialized_end=612
+  _globals['_UPDATEINSTRUMENTREQUEST']._serialized_start=615
+  _globals['_UPDATEINSTRUMENTREQUEST']._serialized_end=782
+  _globals['_DELETEINSTRUMENTREQUEST']._serialized_start=784
+  _globals['_DELETEINSTRUMENTREQUEST']._serialized_end=858
+  _globals['_HALTINSTRUMENTREQUEST']._serialized_start=860
+  _globals['_HALTINSTRUMENTREQUEST']._serialized_end=897
+  _globals['_RESUMEINSTRUMENTREQUEST']._serialized_start=899
+  _globals['_RESUMEINSTRUMENTREQUEST']._serialized_end=976
+  _globals['_TICKBATCH']._serialized_start=979
+  _globals['_TICKBATCH']._serialized_end=1211
+  _globals['_OBSERVEREQUEST']._serialized_start=1214
+  _globals['_OBSERVEREQUEST']._serialized_end=1357
+  _globals['_OBSERVERESPONSE']._serialized_start=1359
+  _globals['_OBSERVERESPONSE']._serialized_end=1430
+  _globals['_RESULT']._serialized_start=1433
+  _globals['_RESULT']._serialized_end=1738
+  _globals['_ERROR']._serialized_start=1740
+  _globals['_ERROR']._serialized_end=1778
+  _globals['_PREDICTREQUEST']._serialized_start=1780
+  _globals['_PREDICTREQUEST']._serialized_end=1844
+  _globals['_GETPOSITIONREQUEST']._serialized_start=1846
+  _globals['_GETPOSITIONREQUEST']._serialized_end=1960
+  _globals['_ANSWER']._serialized_start=1962
+  _globals['_ANSWER']._serialized_end=2042
+  _globals['_EXPORTINSTRUMENTREQUEST']._serialized_start=2044
+  _globals['_EXPORTINSTRUMENTREQUEST']._serialized_end=2083
+  _globals['_EXPORTINSTRUMENTRESPONSE']._serialized_start=2085
+  _globals['_EXPORTINSTRUMENTRESPONSE']._serialized_end=2126
+  _globals['_IMPORTINSTRUMENTREQUEST']._serialized_start=2128
+  _globals['_IMPORTINSTRUMENTREQUEST']._serialized_end=2236
+  _globals['_PREDICTORSERVICE']._serialized_start=2239
+  _globals['_PREDICTORSERVICE']._serialized_end=3304
 # @@protoc_insertion_point(module_scope)
