@@ -15,7 +15,7 @@ from benchmarks.prices import DATA_FILE
 from benchmarks.rig import Rig
 
 # For each group, its modules and their rows. A row is a function that yields figures.
-GROUPS = {
+GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
     "main": {
         "latency": ("trigger", "stream", "unary", "loaded"),
         "throughput": ("bar", "history"),

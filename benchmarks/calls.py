@@ -21,12 +21,13 @@ def _time(name: str, given: str, call: Callable[[], object]) -> Timed:
 
 def _life_cycle(rig: Rig, client: Predictor, name: str, given: str) -> Iterator[Figure]:
     """The calls that read, change, copy and delete one instrument."""
-    for rpc, method in {
+    readers: dict[str, Callable[[str], object]] = {
         "GetInstrument": client.get,
         "Predict": client.predict,
         "GetPosition": client.position,
         "ExportInstrument": client.export,
-    }.items():
+    }
+    for rpc, method in readers.items():
         yield _time(rpc, given, partial(method, name))
     exported, copy = client.export(name), rig.name()
     steps: dict[str, Callable[[], object]] = {

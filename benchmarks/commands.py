@@ -44,8 +44,8 @@ def commands(rig: Rig) -> Iterator[Figure]:
     imports = run("--help", folder=rig.folder, env={"PYTHONPROFILEIMPORTTIME": "1"})
     heavy = _HEAVY & {line.split("|")[-1].strip() for line in imports.splitlines()}
     require(not heavy, f"--help loads no heavy library: {heavy}")
-    # The two servers' starts are timed by the row `first_run`.
-    untimed = set(COMMANDS) - {"predictor", "evaluator"}
+    # These never end. The row `first_run` times the servers' starts.
+    untimed = set(COMMANDS) - {"predictor", "evaluator", "simulate"}
 
     with deployment() as own:
 

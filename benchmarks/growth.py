@@ -28,7 +28,7 @@ def _settled_redis_bytes(own: Deployment) -> int:
 
 
 def ticks(rig: Rig) -> Iterator[Figure]:
-    """One instrument. The last stretch is long enough for `lz78` to reach its limit of nodes."""
+    """One instrument. `lz78` grows until its limit of nodes, so the tree is shown too."""
     sizes = rig.size((2_000_000, 20_000_000), (20_000, 200_000))
     for model in ("mixture", "lz78"):
         seconds, stored, memory, nodes = [], [], [], []

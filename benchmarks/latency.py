@@ -81,10 +81,11 @@ def _round_trip(feed: Feed, live: LiveFeed) -> Callable[[], None]:
 
 def stream(rig: Rig) -> Iterator[Figure]:
     calls: dict[str, Callable[[], object]] = {}
-    feeds = []
+    feeds: list[Feed] = []
     with ExitStack() as stack:
         for fsync, deployment in (("everysec", rig.everysec), ("always", rig.always)):
-            feeds += (raw := Feed(rig, deployment)), (fed := Feed(rig, deployment))
+            raw, fed = Feed(rig, deployment), Feed(rig, deployment)
+            feeds += raw, fed
             live = stack.enter_context(fed.client.live(fed.name))
             calls[f"tick to stored decision, stub, `{fsync}`"] = stack.enter_context(raw.stream())
             calls[f"tick to stored decision, live feed, `{fsync}`"] = _round_trip(fed, live)

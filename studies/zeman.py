@@ -88,9 +88,11 @@ def yardsticks(dataset: Dataset) -> dict[str, Floats]:
     """Positions to set beside the 40. Ticktree's have default settings, with moves in price."""
 
     def ticktree(model: str, style: str) -> Floats:
-        options = asdict(dataset.costs) | {"model": model, "style": style, "unit": "price"}
-        result = backtest(dataset.prices, dataset.times, **options)
-        return np.asarray(dict(result.dataset.positions)[style])
+        costs = asdict(dataset.costs)
+        result = backtest(
+            dataset.prices, dataset.times, model=model, style=style, unit="price", **costs
+        )
+        return np.asarray(result.dataset.split()[1].positions[0])
 
     return {
         "always long": np.ones(np.size(dataset.prices)),

@@ -80,7 +80,9 @@ class Case:
             method="cross-validation",
             holdout=0.5,
             workers=1,
-            **self.options | {"model": model, "style": style},
+            model=model,
+            style=style,
+            **self.options,
         )
 
     def percent(self, report: Report, prices: Any, leverage: float = 1) -> tuple[float, float]:
@@ -132,7 +134,7 @@ def return_rows(cases: list[Case]) -> Iterator[Row]:
             yield [
                 *(case.name, f"`{model}` {style}", chosen),
                 f"{searched:+.3f}" if model == "lz78" else "",
-                f"{report.trades / report.days:,.1f}",
+                f"{report.trades:,}",
                 *(f"{each:+.3f}" for each in case.percent(report, prices)),
                 f"{case.percent(report, prices, case.market.leverage)[1]:+,.1f}",
                 f"{case.percent(final.late_report, prices)[1]:+.3f}",
@@ -154,10 +156,12 @@ def threshold_rows(cases: list[Case]) -> Iterator[Row]:
 
 def ratio_rows(cases: list[Case]) -> Iterator[Row]:
     for case in cases:
-        options = case.options | {"threshold_bps": case.tertile_bps, "style": "aggressive"}
+        options: dict[str, Any] = case.options | {"threshold_bps": case.tertile_bps}
         rows = case.bars["row"]
         for bars in (count for count in TRAINING_BARS if count < len(rows)):
-            tree = backtest(case.ticks.rows(0, rows[bars]), model="lz78", **options).tree
+            tree = backtest(
+                case.ticks.rows(0, rows[bars]), model="lz78", style="aggressive", **options
+            ).tree
             ratios = tree.compression_ratio, tree.shuffled_compression_ratio
             yield [
                 *(case.name, f"{bars:,}", f"{tree.nodes:,}"),
@@ -191,7 +195,7 @@ def accuracy_rows(cases: list[Case]) -> Iterator[Row]:
         moved = np.flatnonzero(runs[0]["symbol"] != NO_SYMBOL)
         symbols = runs[0]["symbol"][moved].astype(np.int64)
         start = int(np.searchsorted(moved, case.first_test_bar))
-        guesses = [np.bincount(symbols[:start]).argmax()]
+        guesses: list[Any] = [np.bincount(symbols[:start]).argmax()]
         guesses += [naive_bayes(symbols, each // case.minutes, start) for each in WINDOW_MINUTES]
         for rows in runs:
             before = rows["decision"][moved[start:] - 1]
@@ -204,7 +208,7 @@ def print_results(cases: list[Case]) -> None:
     print_table(
         "Daily return in per cent. All but the cross-validated column are of the second half.",
         [
-            *("Market", "Model and style", "a = b in bps, ε", "Cross-validated", "Trades a day"),
+            *("Market", "Model and style", "a = b in bps, ε", "Cross-validated", "Trades"),
             *("Before costs", "After costs", "With leverage", "One bar late"),
             *("Break-even cost, bps", "t"),
         ],

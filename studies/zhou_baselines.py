@@ -13,7 +13,7 @@ from statsmodels.tsa.arima.model import ARIMA
 Floats = NDArray[np.float64]
 Symbols = NDArray[np.int64]
 
-HIGHEST_ORDER = 3
+HIGHEST_ORDER = 2
 
 
 def arma_by_aic(moves: Floats, highest: int = HIGHEST_ORDER) -> Any:
