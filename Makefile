@@ -39,7 +39,7 @@ bench: .venv/.has-dev ## measure Ticktree and its peers
 
 check-deploy: .venv/.has-dev ## try the image, compose file, manifests, dashboards and alerts
 	@$(TOOLS) redis-server kube-apiserver kubectl etcd docker-compose prometheus promtool
-	$(BIN)/pytest tests/deploy $(ARGS)
+	$(BIN)/pytest tests/deploy --timeout=1800 $(ARGS)
 
 secrets: ## generate passwords, tokens and certificates for a deployment, keeping any that exist
 	sh scripts/generate_secrets.sh $(NAMES)
