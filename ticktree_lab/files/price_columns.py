@@ -168,10 +168,12 @@ def _close_of_four(bars: NDArray[np.float64]) -> int | None:
     if gap > 3 * move or np.median(highest - lowest) > 30 * move:
         return None  # These are different instruments, or a volume is among them.
     votes = np.sign(gap_if_a_closes - gap_if_b_closes)
-    sigmas = votes.sum() / np.sqrt(max(np.abs(votes).sum(), 1))
-    if sigmas >= (0 if usual else 2):
+    cast = max(np.abs(votes).sum(), 1)
+    lead, sigmas = votes.sum() / cast, votes.sum() / np.sqrt(cast)
+    # Thin markets bounce between two prices and split the vote, so the usual order needs no lead.
+    if sigmas >= 2 or (usual and lead >= (-0.3 if cast >= 30 else 0)):
         return second
-    return first if sigmas <= -3 else None
+    return first if sigmas <= -3 and lead <= -0.6 else None
 
 
 def _is_counter(column: NDArray[np.float64]) -> bool:
