@@ -15,7 +15,7 @@ class Health:
 
     def __init__(self, server: grpc.Server, service: str) -> None:
         self._names = ("", service)
-        self._servicer: Any = health.HealthServicer()  # Its type stubs lack `List`.
+        self._servicer = health.HealthServicer()
         self._watchers: set[grpc.ServicerContext] = set()
         # Its own workers, so that it answers while every other one waits for a frozen store.
         self._workers = ThreadPoolExecutor(4, "health")
@@ -32,7 +32,8 @@ class Health:
 
         vars(check).update(experimental_thread_pool=self._workers)
         vars(watch).update(experimental_thread_pool=self._workers, experimental_non_blocking=True)
-        methods: Any = SimpleNamespace(Check=check, Watch=watch, List=self._servicer.List)
+        listing = self._servicer.List  # type: ignore[attr-defined]  # The stubs predate it.
+        methods: Any = SimpleNamespace(Check=check, Watch=watch, List=listing)
         health_pb2_grpc.add_HealthServicer_to_server(methods, server)
 
     def report(self, *, ready: bool) -> None:
