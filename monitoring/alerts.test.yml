@@ -130,11 +130,11 @@ tests:
   - name: skill counts once there are moves enough to judge by
     interval: 1m
     input_series:
-      - {series: 'ticktree_instrument_skill_millibits{instrument="X", window="recent"}', values: -9x70}
+      - {series: 'ticktree_instrument_skill{instrument="X", window="recent"}', values: -9x70}
       - {series: 'ticktree_instrument_scored_moves{instrument="X", window="recent"}', values: 5000x70}
-      - {series: 'ticktree_instrument_skill_millibits{instrument="new", window="recent"}', values: -9x70}
+      - {series: 'ticktree_instrument_skill{instrument="new", window="recent"}', values: -9x70}
       - {series: 'ticktree_instrument_scored_moves{instrument="new", window="recent"}', values: 50x70}
-      - {series: 'ticktree_instrument_skill_millibits{instrument="good", window="recent"}', values: 9x70}
+      - {series: 'ticktree_instrument_skill{instrument="good", window="recent"}', values: 9x70}
       - {series: 'ticktree_instrument_scored_moves{instrument="good", window="recent"}', values: 5000x70}
     alert_rule_test:
       - alertname: TicktreeSkillBelowBaseline

@@ -70,7 +70,7 @@ groups:
           summary: "{{ $labels.instrument }} has had no tick for longer than its gap."
       - alert: TicktreeSkillBelowBaseline
         expr: >-
-          max by (instrument) (ticktree_instrument_skill_millibits{window="recent"}) < 0
+          max by (instrument) (ticktree_instrument_skill{window="recent"}) < 0
           and max by (instrument) (ticktree_instrument_scored_moves{window="recent"}) >= 1000
         for: 1h
         labels: {severity: warning}

@@ -88,7 +88,7 @@ OVERVIEW = [
         "Models with skill",
         "The share of instruments that lately beat the symbol frequencies.",
         "percentunit",
-        f"avg({every_model('skill_millibits', RECENT)} > bool 0)",
+        f"avg({every_model('skill', RECENT)} > bool 0)",
         ["red", 0.5, "orange", 1, "green"],
     ),
     tile(
@@ -103,8 +103,8 @@ OVERVIEW = [
         "Skill is log loss saved, in millibits a move. Only skill in direction can earn money.",
         {
             "Position": every_model("position"),
-            "Skill": every_model("skill_millibits", RECENT),
-            "Skill in direction": every_model("direction_skill_millibits", RECENT),
+            "Skill": every_model("skill", RECENT),
+            "Skill in direction": every_model("direction_skill", RECENT),
             "Calibration error": every_model("calibration_error", RECENT),
             "Last tick (s ago)": f"time() - {every_model('last_tick_timestamp_seconds')}",
             "Halted": every_model("halted"),
@@ -231,8 +231,8 @@ MODELS = [
         "Millibits a move saved against running symbol frequencies. Below 0 is worse than them.",
         "short",
         {
-            "{{instrument}} {{window}}": model("skill_millibits", by=", window"),
-            "{{instrument}} recent, direction only": model("direction_skill_millibits", RECENT),
+            "{{instrument}} {{window}}": model("skill", by=", window"),
+            "{{instrument}} recent, direction only": model("direction_skill", RECENT),
         },
     ),
     graph(

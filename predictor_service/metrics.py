@@ -37,8 +37,8 @@ _GAUGES = {
     "compression_ratio": ("The compression ratio of an lz78 tree.",),
     "internal_node_ratio": ("Nodes with a child over leaves.",),
     "scored_moves": ("Moves that the scores rest on.", "window"),
-    "skill_millibits": ("Log loss saved against symbol frequencies, for each move.", "window"),
-    "direction_skill_millibits": ("The part of the skill that is direction.", "window"),
+    "skill_millibits": ("Millibits a move saved against symbol frequencies.", "window"),
+    "direction_skill_millibits": ("The millibits of that which are direction.", "window"),
     "brier_score": ("Mean squared error of the probabilities.", "window"),
     "hit_rate": ("The fraction of moves whose symbol was the most probable.", "window"),
     "calibration_error": ("Mean distance between probability and frequency.", "window"),
@@ -64,7 +64,10 @@ class InstrumentMetrics:
         predictor, deadline = self._predictor, time.monotonic() + _SCRAPE_SECONDS
         gauges = {
             name: GaugeMetricFamily(
-                f"ticktree_instrument_{name}", help, labels=["instrument", *labels]
+                # promtool would have bits counted in bytes.
+                f"ticktree_instrument_{name.removesuffix('_millibits')}",
+                help,
+                labels=["instrument", *labels],
             )
             for name, (help, *labels) in _GAUGES.items()
         }
