@@ -15,6 +15,16 @@ if TYPE_CHECKING:
     from ticktree.client.evaluator import Evaluator
 
 
+def _notebook_html(evaluation: Evaluation) -> str:
+    from ticktree_lab.report import notebook_html
+
+    return notebook_html(evaluation)
+
+
+# Set from here, because `ticktree`, which defines the class, may not import the lab.
+Evaluation._repr_html_ = _notebook_html  # type: ignore[attr-defined]
+
+
 def evaluate(
     prices: ArrayLike | Mapping[str, ArrayLike] | Dataset | Sequence[Dataset],
     positions: Columns | Mapping[str, Columns] | None = None,

@@ -95,7 +95,7 @@ def _costs(reports: Sequence[Report]) -> str:
     return f"(before costs on {uncosted} of them)"
 
 
-def _signed(value: float) -> Cell:
+def signed(value: float) -> Cell:
     return Cell(amount(value), "good" if value > 0 else "bad" if value < 0 else "")
 
 
@@ -117,7 +117,7 @@ def ranking(evaluation: Evaluation, most: int = 15) -> Grid:
             Cell(str(approach.rank), tone),
             Cell(approach.name, tone),
             Cell(_score(approach.mfp), tone),
-            _signed(reports[0].net_profit) if markets == 1 else Cell(f"{gaining} of {markets}"),
+            signed(reports[0].net_profit) if markets == 1 else Cell(f"{gaining} of {markets}"),
             Cell(
                 f"{approach.conditions_met} of {6 * markets}", "good" if approach.applicable else ""
             ),
@@ -186,7 +186,7 @@ def figures(evaluation: Evaluation, approach: str | None = None, most: int = 40)
         [
             Cell(report.dataset),
             Cell(f"{report.trades:,}"),
-            _signed(report.gain_before_costs),
+            signed(report.gain_before_costs),
             Cell(
                 ABSENT if report.before_costs else amount(report.total_cost + report.total_slippage)
             ),

@@ -98,12 +98,15 @@ def _spa_p_value(scaled: Floats, seed: int) -> float:
     from arch.bootstrap import SPA
 
     days = len(scaled)
-    # Unless nested, `arch` takes time quadratic in the days to estimate the variances.
+    # The columns are studentized already. Doing it again in each bootstrap, as `arch` would, lets
+    # an approach that rarely trades drown all others. Unless nested, its one estimate of the
+    # variances takes time quadratic in the days.
     test = SPA(
         np.zeros(days),
         -scaled,
         block_size=round(days ** (1 / 3)),
         reps=_BOOTSTRAPS,
+        studentize=False,
         nested=days > 2 * _BOOTSTRAPS,
         seed=seed,
     )

@@ -52,3 +52,9 @@ def test_what_would_be_misread_is_refused(prices, positions, more, message):
 def test_a_change_takes_effect_at_the_last_sample_of_its_time_or_the_next():
     joined = join_positions([1, 2, 2, 5, 6], [2, 3, 4, 9], [1, 7, -1, 3])
     assert joined.tolist() == [0, 0, 1, -1, -1]
+
+
+def test_a_notebook_shows_the_verdict_with_names_as_text():
+    html = evaluate([1, 2, 3], {"<b>": [1, 1, 0]})._repr_html_()
+    assert "&lt;b&gt;" in html
+    assert "<table" in html

@@ -10,7 +10,7 @@ from ticktree.decisions import Reason
 from ticktree.durations import format_duration
 from ticktree.results import Report
 from ticktree_lab.backtesting.periods import t_statistic
-from ticktree_lab.verdicts import ABSENT, Cell, Grid, amount, percent
+from ticktree_lab.verdicts import ABSENT, Cell, Grid, amount, percent, signed
 
 if TYPE_CHECKING:
     from ticktree_lab.backtesting.results import Backtest
@@ -30,10 +30,6 @@ def outcome(report: Report) -> str:
         return "stays flat"
     net = report.net_profit
     return f"{'gains' if net > 0 else 'loses'} {amount(abs(net))}" if net else "breaks even"
-
-
-def signed(value: float) -> Cell:
-    return Cell(amount(value), "good" if value > 0 else "bad" if value < 0 else "")
 
 
 def needs_prompt_fills(report: Report, late_report: Report) -> bool:

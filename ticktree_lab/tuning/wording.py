@@ -12,9 +12,8 @@ from ticktree_lab.backtesting.wording import (
     late_remark,
     needs_prompt_fills,
     outcome,
-    signed,
 )
-from ticktree_lab.verdicts import ABSENT, Cell, Grid, amount, percent
+from ticktree_lab.verdicts import ABSENT, Cell, Grid, amount, percent, signed
 
 if TYPE_CHECKING:
     from ticktree_lab.tuning.results import FinalStretch, Tuning

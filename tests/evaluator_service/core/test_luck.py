@@ -42,3 +42,10 @@ def test_kept_days_are_limited_only_when_luck_is_asked_for(monkeypatch):
     assert evaluate(range(11), [1] * 11).luck == []
     with pytest.raises(LimitExceeded, match="days × approaches"):
         evaluate(range(11), [1] * 11, luck=True)
+
+
+def test_approaches_that_rarely_trade_do_not_hide_an_edge():
+    gains = noise(2)
+    gains[:, 0] += 0.4
+    gains[3:, 1:] = 0.0
+    assert assess_luck(gains).spa_p_value < 0.01
