@@ -87,7 +87,8 @@ class ConnectionOptions:
     ca_file: Annotated[Path | None, "Certificates to trust, as PEM."] = None
     cert_file: Annotated[Path | None, "This client's certificate, for mutual TLS."] = None
     key_file: Annotated[Path | None, "This client's private key, for mutual TLS."] = None
-    insecure: Annotated[bool, "Let the token leave this machine without TLS."] = False
+    # Not `insecure`, whose variable would also let a server listen unprotected.
+    token_in_clear: Annotated[bool, "Let the token leave this machine without TLS."] = False
     timeout: Annotated[float | None, "Seconds to wait for an answer."] = None
 
     def files(self) -> list[Path | None]:
@@ -96,7 +97,9 @@ class ConnectionOptions:
 
     def keywords(self) -> dict[str, Any]:
         """What was given, for any client: `Evaluator(target, **options.keywords())`."""
-        return {name: value for name, value in vars(self).items() if value is not None}
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        given["insecure"] = given.pop("token_in_clear")
+        return given
 
     def to_connection(self, target: str) -> "Connection":
         from ticktree.client.connection import Connection

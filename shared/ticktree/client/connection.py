@@ -92,7 +92,8 @@ class Connection:
         )
         if (token or token_file) and not (self._credentials or self._local or insecure):
             raise InvalidInput(
-                f"The token would travel to {target} in the clear: turn TLS on, or say insecure."
+                f"The token would travel to {target} in the clear: turn TLS on, or say "
+                "insecure=True (--token-in-clear)."
             )
         self._token_file = token_file
         self._token_read_at = time.monotonic()
