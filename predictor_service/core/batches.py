@@ -61,8 +61,10 @@ def pack_bytes(columns: Sequence[Buffer]) -> bytes:
         return b"".join((NO_TICKS, times, prices))
     _check_lengths(columns)
     mask = sum(1 << place for place, column in enumerate(columns) if column)
-    wide_rebase = rebase and np.frombuffer(rebase, np.uint8).astype(np.int64).data
-    return b"".join((_MASKS[mask], *columns[:_REBASE], wide_rebase))
+    wide_rebase = np.frombuffer(rebase, np.uint8).astype(np.int64).tobytes()
+    return b"".join(
+        [_MASKS[mask], times, prices, sequences, bids, asks, held_positions, wide_rebase]
+    )
 
 
 def pack_in_parts(columns: Sequence[bytes], part_bytes: int) -> tuple[list[bytes], int]:
@@ -135,6 +137,23 @@ def compare_key(feed: Record, bar_ns: int, time_ns: int, sequence: int) -> int:
 
 
 @step
+def sequence_of(batch: Batch, row: int) -> int:
+    return int(batch.sequences[row]) if len(batch.sequences) else 0
+
+
+@step
+def is_rebase(batch: Batch, row: int) -> bool:
+    return bool(len(batch.rebase) > 0 and batch.rebase[row] != 0)
+
+
+@step
+def rebases_next_bar(feed: Record, batch: Batch, row: int) -> bool:
+    """Whether a tick that is skipped marks a roll since the last accepted one, in the same bar."""
+    later = compare_key(feed, 0, batch.times_ns[row], sequence_of(batch, row)) > 0
+    return is_rebase(batch, row) and later
+
+
+@step
 def _coarser_unit(time_ns: int) -> int:
     """1, 2 or 3 if a time is plainly in seconds, milliseconds or microseconds; else 0."""
     if 0 < time_ns < _SECONDS_UNTIL * 1000**2 and time_ns % SECOND:
@@ -170,7 +189,7 @@ def _fault(batch: Batch, row: int, relative: bool, latest_ns: int) -> int:
 def inspect(
     rules: NDArray[np.void], states: NDArray[np.void], packed: bytes, latest_ns: int
 ) -> tuple[int, int]:
-    """The first fault and its row; or SOUND, and whether any tick would be accepted."""
+    """The first fault and its row; or SOUND, and whether any tick would change the state."""
     rule: Record = rules[0]
     state: Record = states[0]
     batch = unpack(np.frombuffer(packed, np.int64))
@@ -180,8 +199,10 @@ def inspect(
         if fault != SOUND:
             return fault, row
         if not any_new:
-            sequence = batch.sequences[row] if len(batch.sequences) else 0
-            any_new = compare_key(state.feed, rule.bar_ns, batch.times_ns[row], sequence) > 0
+            order = compare_key(
+                state.feed, rule.bar_ns, batch.times_ns[row], sequence_of(batch, row)
+            )
+            any_new = order > 0 or rebases_next_bar(state.feed, batch, row)
     return SOUND, int(any_new)
 
 

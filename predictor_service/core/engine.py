@@ -6,7 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from predictor_service.core import controls, lz78, mixture, warm_up
-from predictor_service.core.batches import Batch, compare_key, unpack
+from predictor_service.core.batches import (
+    Batch,
+    compare_key,
+    is_rebase,
+    rebases_next_bar,
+    sequence_of,
+    unpack,
+)
 from predictor_service.core.clock import Offsets, closed_until, pass_time
 from predictor_service.core.forecasting import Tree, choose, commit, forecast, one_way_cost
 from predictor_service.core.records import EARLIEST
@@ -118,7 +125,8 @@ def _accept(
     if not math.isnan(told) and side_of(told) != held:
         held, decision.control = side_of(told), Control.HELD_POSITION.value
 
-    kind = _judge(rule, state, time_ns, price, len(batch.rebase) > 0 and batch.rebase[row] != 0)
+    kind = _judge(rule, state, time_ns, price, feed.rebase_due or is_rebase(batch, row))
+    feed.rebase_due = False
     side, symbol, move = held, NO_SYMBOL, 0.0
     if kind == _MOVE:
         move = move_between(feed.reference, price, rule.relative)
@@ -153,7 +161,7 @@ def _accept(
     feed.ticks += 1
     state.held = held
     decision.time_ns, decision.price = time_ns, price
-    decision.sequence = batch.sequences[row] if len(batch.sequences) else 0
+    decision.sequence = sequence_of(batch, row)
     _settle(rule, state, decision, side, feed.closed)
     return symbol
 
@@ -172,7 +180,8 @@ def _position_after(rule: Record, state: Record, tree: Tree, symbol: int) -> flo
 def _foresee(rule: Record, state: Record, tree: Tree, trigger: Record) -> bool:
     """Fill in the next decision for each symbol. Returns whether the symbol alone settles it."""
     feed, last_ns = state.feed, state.feed.decision.time_ns
-    if feed.ticks == 0 or feed.suspect or (state.afresh and not state.warming_up):
+    unsettled = feed.suspect or feed.rebase_due or (state.afresh and not state.warming_up)
+    if feed.ticks == 0 or unsettled:
         return False
     trigger.valid_from_ns = last_ns + (rule.bar_ns - last_ns % rule.bar_ns if rule.bar_ns else 0)
     until = feed.hours_until - 1
@@ -230,9 +239,9 @@ def advance(
     first_row = outcome.accepted + outcome.skipped_repeated + outcome.skipped_older
     changes = 0
     for row in range(count):
-        sequence = batch.sequences[row] if len(batch.sequences) else 0
-        order = compare_key(feed, rule.bar_ns, batch.times_ns[row], sequence)
+        order = compare_key(feed, rule.bar_ns, batch.times_ns[row], sequence_of(batch, row))
         if order <= 0:
+            feed.rebase_due |= rebases_next_bar(feed, batch, row)
             outcome.skipped_repeated += order == 0
             outcome.skipped_older += order < 0
             continue

@@ -128,7 +128,7 @@ class Instrument:
         engine.reconsider(self.rules, self.state, self.offsets, False)
 
     def check(self, packed: bytes, latest_ns: int = records.LATEST, first_row: int = 0) -> bool:
-        """Refuse a batch with a bad tick. Returns whether any tick would be accepted."""
+        """Refuse a batch with a bad tick. Returns whether any tick would change the state."""
         fault, row = batches.inspect(self.rules, self.state, packed, latest_ns)
         if fault:
             raise batches.refusal(packed, fault, row, first_row)

@@ -21,7 +21,7 @@ from ticktree.ticks import Ticks
 from ticktree_lab.backtesting import replay
 from ticktree_lab.backtesting.periods import period_gains
 from ticktree_lab.backtesting.series import Series
-from ticktree_lab.backtesting.tape import Tape
+from ticktree_lab.backtesting.tape import Tape, rebased
 from ticktree_lab.tuning.grid import label
 
 if TYPE_CHECKING:
@@ -68,7 +68,9 @@ class Stretch:
         self._accepted: dict[int, Ticks] = {}
         for bar_ns, sampling in samplings.items():
             columns = (None if each is None else each[sampling.rows] for each in series.ticks)
-            self._accepted[bar_ns] = Ticks._make(columns)
+            self._accepted[bar_ns] = Ticks._make(columns)._replace(
+                rebase=rebased(series.ticks, sampling.rows)
+            )
             decided = np.zeros(count, np.intp)
             decided[sampling.rows[1:]] = 1
             self._in_force[bar_ns] = self._tape.filled(np.cumsum(decided)[rows])

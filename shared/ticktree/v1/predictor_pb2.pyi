@@ -331,11 +331,15 @@ class TickBatch(_message.Message):
 
     @_builtins.property
     def held_positions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """Optional: the units really held before the tick, for styles to start from. NaN is "not told"."""
+        """Optional: the units really held before the tick, for styles to start from. NaN is "not told".
+        It is read only on ticks that are accepted, so with a bar give it on every tick.
+        """
 
     @_builtins.property
     def rebase(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
-        """Optional: true where a roll or split sets a new reference price, with no move to learn."""
+        """Optional: true where a roll or split sets a new reference price, with no move to learn.
+        On a tick that its bar skips, the mark passes to the next bar's sample.
+        """
 
     def __init__(
         self,

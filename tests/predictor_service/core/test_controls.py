@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from predictor_service import snapshots
+from predictor_service.core import batches
 from predictor_service.core.instrument import Instrument, decision_of, decisions_of
 from predictor_service.core.symbols import NO_SYMBOL, UP
 from tests.predictor_service.markets import MONDAY_NS, bars, rising
@@ -82,6 +83,23 @@ def test_a_rebase_sets_the_reference_and_teaches_nothing():
     assert rows["decision"]["control"][1100] == Control.REBASE
     assert not rows["decision"]["flagged"].any()
     assert (rows["decision"]["position"][1099:] == 1).all()
+
+
+def test_a_rebase_on_a_tick_that_its_bar_skips_passes_to_the_next_sample():
+    ticks = bars([*rising(101), *rising(9, start=55)], rebase=np.arange(110) == 101)
+    instrument = follower(bar="2m")
+    instrument.observe(ticks.rows(0, 101))
+    assert instrument.check(batches.pack(ticks.rows(101, 102)))  # So it gets a place in the log.
+    rows = instrument.observe(ticks)
+    assert rows["symbol"].tolist() == [NO_SYMBOL, UP, UP, UP]
+    assert rows["decision"]["control"][0] == Control.REBASE
+
+
+def test_bad_prints_before_there_is_enough_to_judge_by_do_not_blind_the_control():
+    prices = rising(3000)
+    prices[50::100] *= 1.5
+    flagged = follower().observe(bars(prices))["decision"]["flagged"]
+    assert np.flatnonzero(flagged).tolist() == list(range(1050, 3000, 100))
 
 
 def test_a_halt_is_flat_at_once_while_learning_goes_on():
