@@ -3,11 +3,12 @@
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from ticktree.results import Evaluation, Report
+from ticktree.settings import Style
 from ticktree_lab.report.curves import Curve, extremes
 from ticktree_lab.report.page import CalibrationBin, Line
 from ticktree_lab.verdicts import amount
@@ -24,14 +25,21 @@ class Chart:
     figure: dict[str, Any]
 
 
+def _colours(names: Sequence[str]) -> list[str]:
+    """A colour for each line. The styles keep theirs from chart to chart."""
+    order = get_args(Style) if set(names) <= set(get_args(Style)) else names
+    return [_COLOURS[order.index(name) % len(_COLOURS)] for name in names]
+
+
 def gain_chart(curves: Sequence[Curve], evaluation: Evaluation) -> Chart:
     """One market's curves. The first has its trend line and its maximal drawdown marked."""
     first = curves[0]
     report = evaluation.report(first.approach, first.dataset)
+    colours = _colours([curve.approach for curve in curves[: len(_COLOURS)]])
     traces: list[dict[str, Any]] = [
         _trace(curve.approach, _places(curve), curve.gain, color=colour, width=1.1)
         | ({"opacity": 0.7} if curve is not first else {"zorder": 1})
-        for curve, colour in zip(curves, _COLOURS, strict=False)
+        for curve, colour in zip(curves, colours, strict=False)
     ]
     traces[0]["line"]["width"] = 2
     # The trend is straight in samples, so across nights and weekends it bends in time.
@@ -78,12 +86,12 @@ def _places(curve: Curve) -> list[Any]:
 
 
 def line_chart(title: str, caption: str, lines: Sequence[Line], x_label: str) -> Chart:
-    traces = []
-    for index, line in enumerate(lines[:_MAX_LINES]):
+    traces, colours = [], _colours([line.name for line in lines[:_MAX_LINES]])
+    for line, colour in zip(lines, colours, strict=False):
         order = np.argsort(line.x, kind="stable")
         x, y = np.asarray(line.x, float)[order], np.asarray(line.y, float)[order]
         rows = extremes(y, _POINTS_ON_A_LINE)
-        trace = _trace(line.name, _numbers(x[rows]), y[rows], color=_COLOURS[index % len(_COLOURS)])
+        trace = _trace(line.name, _numbers(x[rows]), y[rows], color=colour)
         traces.append(trace | {"mode": "lines+markers" if len(rows) <= 40 else "lines"})
     if len(lines) > _MAX_LINES:
         caption += f" {len(lines) - _MAX_LINES:,} more lines are not shown."
