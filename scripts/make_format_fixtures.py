@@ -20,8 +20,9 @@ from predictor_service.core import batches
 from predictor_service.core.instrument import Instrument, decisions_of
 from predictor_service.options import PredictorOptions
 from predictor_service.predictor import Predictor
+from predictor_service.store import heads
+from predictor_service.store.contract import Request
 from predictor_service.store.sqlite_store import SqliteStore
-from predictor_service.tasks import Observe
 from ticktree.settings import Settings
 from ticktree.ticks import Ticks
 
@@ -95,7 +96,9 @@ def write_store(ticks: Ticks) -> Instrument:
         predictor = Predictor(store, PredictorOptions(), CollectorRegistry())
         soon = time.monotonic() + 60
         predictor.import_new("x", (FOLDER / "lz78.snapshot").read_bytes(), "", soon)
-        predictor.observe([Observe("x", ticks.rows(LEARNED, LOGGED), 2**62, False, False)], soon)
+        batch = entries.of_ticks(batches.pack(ticks.rows(LEARNED, LOGGED)))
+        head = predictor.cache["x"].head
+        store.exchange([Request("x", head, batch, head[heads.EPOCH], heads.new_token())], soon)
         predictor.update("x", lambda old: old.with_options(size=3), 0, 1, "", soon)
         return snapshots.decode(predictor.export("x", soon))
 

@@ -3,12 +3,12 @@
 import math
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import hiredis
 import redis
-from hiredis import pack_command
 from redis.backoff import NoBackoff
 from redis.exceptions import AuthenticationError, NoPermissionError, RedisError, ResponseError
 from redis.retry import Retry
@@ -25,6 +25,7 @@ _WAIT_MILLISECONDS = 500
 REPLICA_GRACE_SECONDS = 5.0
 _IDLE_CONNECTIONS = 64
 _OLDEST_MAJOR_VERSION = 7
+_pack: Callable[[Any], bytes] = hiredis.pack_command  # Its stub allows only tuples of one.
 
 
 class Node:
@@ -77,7 +78,7 @@ class Node:
         hurried = left < _SILENCE_SECONDS
         if hurried:
             connection.update_current_socket_timeout(max(left, 0.001))
-        connection.send_packed_command([b"".join(map(pack_command, commands))], False)
+        connection.send_packed_command([b"".join(map(_pack, commands))], False)
         replies = []
         for _ in commands:
             try:

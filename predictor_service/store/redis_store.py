@@ -204,8 +204,8 @@ class RedisStore:
     ) -> bool:
         keys = keys_of(name)
         script = (b"EVALSHA", redis_scripts.BEGIN, 4, *keys[1:], keys.staged(ticket))
-        command = (*script, replaces, *(part for entry in entries for part in entry))
-        return bool(self._all(keys, [command], deadline, confirm=True)[0])
+        parts = [part for entry in entries for part in entry]
+        return bool(self._all(keys, [(*script, replaces, *parts)], deadline, confirm=True)[0])
 
     def checkpoint(
         self, name: str, snapshot: bytes, head: bytes, keep: int, deadline: float

@@ -29,7 +29,7 @@ _DEFAULT_PORTS = {"sentinel": 26379}
 class _Login(CredentialProvider):
     """Reads the password for each new connection, so that it can be rotated."""
 
-    def __init__(self, user: str | None, password_file: Path) -> None:
+    def __init__(self, user: str, password_file: Path) -> None:
         self._user, self._file = user, password_file
         self._password = self._read()
 
@@ -79,7 +79,7 @@ class Topology:
             raise InvalidInput(_BAD_URL) from None
         if password_file:
             options.pop("password", None)
-            options["credential_provider"] = _Login(options.pop("username", None), password_file)
+            options["credential_provider"] = _Login(str(options.pop("username", "")), password_file)
         return options
 
     @property

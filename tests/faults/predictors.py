@@ -6,9 +6,14 @@ import re
 import signal
 from pathlib import Path
 
+import grpc
+import pytest
+
 import ticktree
 from tests.faults import preloaded
 from tests.harness import Service, eventually
+from ticktree.v1 import predictor_pb2 as pb
+from ticktree.v1.predictor_pb2_grpc import PredictorServiceStub
 
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload([preloaded.__name__])
@@ -51,6 +56,17 @@ class PredictorProcess(Service):
 
     def client(self, timeout=60):
         return ticktree.Predictor(self.address, timeout=timeout)
+
+    def why_unavailable(self, method, **fields):
+        """The cause that one try of a call gives. A client's last try may only run out of time."""
+        request = getattr(pb, f"{method}Request")(**fields)
+        with (
+            grpc.insecure_channel(self.address) as channel,
+            pytest.raises(grpc.RpcError) as failure,
+        ):
+            getattr(PredictorServiceStub(channel), method)(request, timeout=60)
+        assert failure.value.code() == grpc.StatusCode.UNAVAILABLE
+        return failure.value.details()
 
     def wait_for_event(self, event):
         return eventually(lambda: self.events(event), what=event)

@@ -1,10 +1,15 @@
 """Redis with replicas: waiting for them, Sentinel's failovers, and a cluster's."""
 
 import time
+from contextlib import closing
 
 import pytest
 
 from predictor_service import snapshots
+from predictor_service.options import PredictorOptions
+from predictor_service.store import open_store
+from predictor_service.store.contract import Request
+from predictor_service.store.redis_node import REPLICA_GRACE_SECONDS
 from predictor_service.store.redis_store import keys_of
 from tests.faults.markets import SETTINGS, market, replayed, send
 from tests.faults.predictors import PredictorProcess
@@ -51,6 +56,18 @@ def test_nothing_is_answered_from_entries_that_a_replica_lacks(up, replicated):
     assert patient.get("x").ticks == 30
 
 
+def test_a_read_that_finds_the_replicas_on_its_way_waits_for_them_too(up, replicated):
+    primary, _, link = replicated
+    client = up(up(PredictorProcess(primary.url, "--store-replicas", "0")).client())
+    client.create("x", LZ78)
+    known = primary.client().get(keys_of("x").head)
+    link.hold()
+    send(client, "x", TICKS)
+    store = up(closing(open_store(PredictorOptions(store=primary.url))))
+    (reply,) = store.exchange([Request("x", known)], time.monotonic() + 1)
+    assert isinstance(reply, Unavailable)
+
+
 def test_a_replica_that_left_is_waited_for_a_while_and_then_given_up(up, replicated):
     primary, replica, _ = replicated
     predictor = up(PredictorProcess(primary.url))
@@ -60,17 +77,9 @@ def test_a_replica_that_left_is_waited_for_a_while_and_then_given_up(up, replica
     replica.kill()
     start = time.monotonic()
     send(client, "x", TICKS)
-    assert time.monotonic() - start > 4
+    assert time.monotonic() - start > REPLICA_GRACE_SECONDS - 1
     with pytest.raises(Unavailable):
         up(strict.client(timeout=2)).halt("x")
-
-
-def test_waiting_can_be_turned_off(up, replicated):
-    primary, _, link = replicated
-    client = up(up(PredictorProcess(primary.url, "--store-replicas", "0")).client(timeout=20))
-    link.hold()
-    client.create("x", LZ78)
-    assert send(client, "x", TICKS).accepted == 30
 
 
 def test_a_replica_is_never_used_as_the_store(up, replicated):
@@ -106,6 +115,8 @@ def test_sentinel_failovers_under_load(up, tally, soak):
             fault(group.primary())
             tally.fault("Sentinel failover")
             traffic.flows()
+        group.settle()
+        primary = group.primary()
         for sentinel in group.sentinels:
             sentinel.kill()
         eventually(lambda: all(each.metric("ticktree_instruments") == 3 for each in predictors))
@@ -115,6 +126,11 @@ def test_sentinel_failovers_under_load(up, tally, soak):
     for predictor in predictors:
         assert predictor.metric("ticktree_rewinds_total") == 0
         assert group.password not in predictor.output
+
+    # With no Sentinel to ask, a replica that left may have been promoted, however long ago.
+    next(server for server in group.servers if server is not primary).kill()
+    with pytest.raises(Unavailable):
+        up(predictors[0].client(timeout=REPLICA_GRACE_SECONDS + 2)).halt("lz78")
 
 
 def test_a_cluster_with_slots_moved_and_primaries_lost_under_load(up, tally, soak):

@@ -155,18 +155,22 @@ class _Live:
         self.calls += 1
 
 
-def test_a_rolling_restart_shows_no_error_to_a_live_feed(up, redis, tally, soak):
+@pytest.mark.parametrize(
+    "fault", ["SIGTERM of a predictor", "SIGKILL of a predictor", "SIGKILL of Redis"]
+)
+def test_a_live_feed_sees_no_error_through_restarts(up, redis, tally, soak, fault):
     replicas = [up(PredictorProcess(redis.url)) for _ in range(2)]
     client, ticks, corrections = up(client_of(replicas)), market(100_000), []
     client.create("x", SETTINGS["lz78"])
     with client.live("x", on_correction=corrections.append) as feed:
         live = _Live(feed, ticks)
         with Load([live]) as load:
-            for replica in replicas * (15 if soak else 2):
+            for replica in replicas * (15 if soak else 1):
                 load.flows(10)
-                assert replica.stop() == 0
-                replica.start()
-                tally.fault("rolling restart of a predictor with open streams")
+                if "SIGTERM" in fault:
+                    assert replica.stop() == 0
+                (redis if "Redis" in fault else replica).restart()
+                tally.fault(f"{fault} under a live feed")
             load.flows(10)
     offline = Instrument(SETTINGS["lz78"])
     expected = decisions_of(offline.observe(ticks.rows(0, live.calls))).positions

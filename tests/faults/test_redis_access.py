@@ -11,7 +11,6 @@ from tests.faults.topologies import QUICK_SYNC, replicas_online
 from tests.harness import RedisServer, eventually, free_port
 from tests.harness.certificates import Authority
 from tests.harness.processes import ROOT
-from ticktree.errors import Unavailable
 
 LZ78, TICKS = SETTINGS["lz78"], market(10_000)
 SECRET = "correct-horse"
@@ -53,8 +52,7 @@ def test_a_redis_that_starts_to_evict_is_unavailable_until_that_is_mended(up, re
     client.create("x", LZ78)
     redis.client().config_set("maxmemory-policy", "allkeys-random")
     eventually(lambda: not predictor.ready())
-    with pytest.raises(Unavailable, match="may evict"):
-        send(up(predictor.client(timeout=2)), "x", TICKS)
+    assert "may evict" in predictor.why_unavailable("HaltInstrument", name="x")
     redis.client().config_set("maxmemory-policy", "noeviction")
     assert send(client, "x", TICKS).accepted == 10_000
 
@@ -84,9 +82,9 @@ def test_a_password_file_is_followed_through_a_rotation(up, tmp_path):
     admin = redis.client(password=SECRET)
     admin.config_set("requirepass", f"{SECRET}-2")
     admin.client_kill_filter(_type="normal", skipme=True)
-    with pytest.raises(Unavailable, match="refused the credentials") as refusal:
-        up(predictor.client(timeout=2)).get("x")
-    assert SECRET not in str(refusal.value)
+    cause = predictor.why_unavailable("GetInstrument", name="x")
+    assert "refused the credentials" in cause
+    assert SECRET not in cause
     file.write_text(f"{SECRET}-2\n")
     use_everything(predictor)
 

@@ -72,8 +72,7 @@ def test_a_predictor_that_starts_before_redis_waits_for_it(up, redis):
     redis.kill()
     predictor = up(PredictorProcess(redis.url))
     assert not predictor.ready()
-    with pytest.raises(Unavailable, match="cannot be reached"):
-        up(predictor.client(timeout=2)).create("x", LZ78)
+    assert "cannot be reached" in predictor.why_unavailable("ListInstruments")
     redis.start()
     eventually(predictor.ready)
     assert up(predictor.client()).create("x", LZ78).revision == 1
@@ -119,7 +118,7 @@ def test_a_write_whose_reply_is_lost_lands_once_and_is_answered_in_full(up, redi
 
 def test_a_full_redis_refuses_ticks_but_takes_reads_halts_and_deletes(up, redis, tally):
     predictor, admin = up(PredictorProcess(redis.url)), redis.client()
-    client, hasty = up(predictor.client()), up(predictor.client(timeout=1.5))
+    client = up(predictor.client())
     for name in ("x", "spare"):
         client.create(name, LZ78)
     offline = replayed(LZ78, TICKS.rows(0, 500))
@@ -128,10 +127,10 @@ def test_a_full_redis_refuses_ticks_but_takes_reads_halts_and_deletes(up, redis,
     tally.fault("Redis out of memory")
     predictor.restart()
 
-    with pytest.raises(Unavailable, match="out of memory"):
-        send(hasty, "x", TICKS)
-    with pytest.raises(Unavailable, match="out of memory"):
-        hasty.create("new", LZ78)
+    batch = {"instrument": "x", "times_ns": TICKS.times_ns, "prices": TICKS.prices}
+    assert "out of memory" in predictor.why_unavailable("Observe", batches=[batch])
+    new = {"name": "new", "settings": {"style": "STYLE_AGGRESSIVE"}}
+    assert "out of memory" in predictor.why_unavailable("CreateInstrument", **new)
     assert predictor.ready()
     assert client.get("x").decision == offline.decision
     assert client.halt("x").decision.position == 0
