@@ -1,7 +1,10 @@
 """Every RPC through the Python clients, on tiny and large inputs."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+
+import numpy as np
 
 from benchmarks.feeds import Feed, Universe
 from benchmarks.figures import Figure, Timed, Timing, require
@@ -10,6 +13,7 @@ from benchmarks.rig import SETTINGS, Rig, deployment
 from benchmarks.timing import interleaved, repeated, timed
 from ticktree import Predictor
 from ticktree.datasets import Dataset
+from ticktree.durations import DAY
 from ticktree_lab.evaluation import evaluate
 
 _SECONDS_EACH = 0.3
@@ -111,9 +115,11 @@ def evaluator_calls(rig: Rig) -> Iterator[Figure]:
         if samples <= 250:
             yield _time("Rank", given, partial(client.rank, served.reports))
             require(client.rank(served.reports) == served.rating, "Rank rates as Evaluate does")
-    study = _study(rig, 1, 200 // scale, 100_000)
-    given = f"{200 // scale} approaches × 100,000 samples, with luck"
-    yield _time("Evaluate", given, partial(client.evaluate, study, luck=True))
+    for approaches, days in ((200 // scale, 250), (40 // scale, 10_000)):
+        (market,) = _study(rig, 1, approaches, days)
+        daily = replace(market, times=DAY * (2000 + np.arange(days)))
+        given = f"{approaches} approaches × {days:,} days, with luck"
+        yield _time("Evaluate", given, partial(client.evaluate, daily, luck=True))
 
     yield _time("Track", "open and close", lambda: client.track().close())
     for approaches, samples in ((1, 1), (40, 1), (1000 // scale, 1), (1, 1_000_000 // scale)):

@@ -47,6 +47,11 @@ def commands(rig: Rig) -> Iterator[Figure]:
     # These never end. The row `first_run` times the servers' starts.
     untimed = set(COMMANDS) - {"predictor", "evaluator", "simulate"}
 
+    # Compiling is timed by `first_run` too, so it is done here beforehand.
+    file = write_prices(rig.folder / "warm.csv", rig.prices.bars.rows(0, 5000))
+    for command in ("backtest", "tune"):
+        run(command, file, *COST, folder=rig.folder)
+
     with deployment() as own:
 
         def time(given: str, *arguments: object) -> Timed:

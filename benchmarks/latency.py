@@ -142,6 +142,9 @@ def loaded(rig: Rig) -> Iterator[Figure]:
 
         calm, busy = interleaved({"the same, idle": idle, "busy": under_load}, rounds)
     feed.check()
+    # On a machine that is busy anyway, the ratio would look good for the wrong reason.
+    kept_up = calm.median < 1 / _SCHEDULED_A_SECOND
+    require(kept_up or rig.quick, "the schedule was kept when idle")
     require(written := snapshots() - before, "snapshots were written under load")
     name = (
         f"{_SCHEDULED_A_SECOND} ticks a second on a schedule, while another client loads"

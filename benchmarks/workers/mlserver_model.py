@@ -4,6 +4,6 @@ from mlserver import MLModel
 from mlserver.types import InferenceRequest, InferenceResponse
 
 
-class Nothing(MLModel):
+class Nothing(MLModel):  # type: ignore[misc]
     async def predict(self, payload: InferenceRequest) -> InferenceResponse:
         return InferenceResponse(model_name=self.name, outputs=[])
