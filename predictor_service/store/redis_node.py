@@ -113,8 +113,9 @@ class Node:
 class Primary(Node):
     """A server that holds instruments. It is inspected before any connection to it is used."""
 
-    def __init__(self, options: dict[str, Any], replicas: int | None) -> None:
+    def __init__(self, options: dict[str, Any], replicas: int | None, may_fail_over: bool) -> None:
         super().__init__(options)
+        self._may_fail_over = may_fail_over and replicas is None
         self._fixed_replicas = replicas
         self._short_since = math.inf
         self.replicas = replicas or 0
@@ -123,14 +124,17 @@ class Primary(Node):
     def confirmed(self, commands: Sequence[Command], deadline: float) -> list[Any]:
         """`call`, and then wait until the replicas have all that this connection wrote."""
         wanted = self.replicas
-        if not wanted:
+        if not (wanted or self._may_fail_over):
             replies = self.call(commands, deadline)
             if self.replicas:  # Found by a new connection's inspection, too late for this call.
                 raise Unavailable(f"Redis at {self.address} has replicas yet to be waited for.")
             return replies
         left = int((deadline - time.monotonic()) * 800)
         wait = (b"WAIT", wanted, min(max(left, 1), _WAIT_MILLISECONDS))
-        *replies, reached = self.call([*commands, wait], deadline)
+        # A replica that has just joined may be promoted before the next inspection counts it.
+        *replies, reached, role = self.call([*commands, wait, (b"ROLE",)], deadline)
+        if self._fixed_replicas is None and type(role) is list and role[0] == b"master":
+            self.replicas = max(self.replicas, len(role[2]))
         if isinstance(reached, ResponseError):
             raise self.refusal(reached)
         if reached < self.replicas:

@@ -63,7 +63,7 @@ class Topology:
         # The first slot of each range, and its primary.
         self._shards: tuple[list[int], list[Primary]] = ([], [])
         if self._kind == "single":
-            self._shards = ([0], [Primary(self._options, replicas)])
+            self._shards = ([0], [Primary(self._options, replicas, may_fail_over=False)])
 
     def _options_of(self, url: str, password_file: Path | None) -> dict[str, Any]:
         try:
@@ -122,7 +122,9 @@ class Topology:
     def _primary_at(self, host: str, port: int) -> Primary:
         if (host, port) not in self._known:
             options = self._options | {"host": host, "port": port}
-            self._known.setdefault((host, port), Primary(options, self._replicas))
+            self._known.setdefault(
+                (host, port), Primary(options, self._replicas, may_fail_over=True)
+            )
         return self._known[host, port]
 
     def _ask_sentinels(self, deadline: float) -> tuple[tuple[str, int], int]:

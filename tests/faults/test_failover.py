@@ -7,7 +7,7 @@ import pytest
 
 from predictor_service import snapshots
 from predictor_service.options import PredictorOptions
-from predictor_service.store import open_store
+from predictor_service.store import heads, open_store
 from predictor_service.store.contract import Request
 from predictor_service.store.redis_node import REPLICA_GRACE_SECONDS
 from predictor_service.store.redis_store import keys_of
@@ -65,6 +65,20 @@ def test_a_read_that_finds_the_replicas_on_its_way_waits_for_them_too(up, replic
     send(client, "x", TICKS)
     store = up(closing(open_store(PredictorOptions(store=primary.url))))
     (reply,) = store.exchange([Request("x", known)], time.monotonic() + 1)
+    assert isinstance(reply, Unavailable)
+
+
+def test_a_replica_is_waited_for_from_the_first_write_after_it_joins(up, replicated):
+    primary, *_ = replicated
+    up(up(PredictorProcess(primary.url)).client()).create("x", LZ78)
+    store = up(closing(open_store(PredictorOptions(store=primary.url))))
+    known, _ = store.load("x", time.monotonic() + 60)
+    link = up(Proxy(primary.port))
+    up(RedisServer("--replicaof", "127.0.0.1", link.port))
+    eventually(lambda: replicas_online(primary) == 2)
+    link.hold()
+    request = Request("x", known, b"entry", known[heads.EPOCH], heads.new_token())
+    (reply,) = store.exchange([request], time.monotonic() + 1)
     assert isinstance(reply, Unavailable)
 
 
