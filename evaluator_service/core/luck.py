@@ -16,6 +16,7 @@ MIN_DAYS = 20
 SIGNIFICANCE = 0.05
 _BOOTSTRAPS = 1000
 _SECTIONS = 10
+_MOST_PERIODS = 5000
 _NORMAL = NormalDist()
 
 
@@ -97,17 +98,18 @@ def _spa_p_value(scaled: Floats, seed: int) -> float:
         return 1.0  # Hansen's statistic stops at 0. That of `arch` does not.
     from arch.bootstrap import SPA
 
+    # `arch` takes time quadratic in the days, so those of a long history are joined.
+    joined = math.ceil(len(scaled) / _MOST_PERIODS)
+    scaled = np.add.reduceat(scaled, np.arange(0, len(scaled), joined))
     days = len(scaled)
     # The columns are studentized already. Doing it again in each bootstrap, as `arch` would, lets
-    # an approach that rarely trades drown all others. Unless nested, its one estimate of the
-    # variances takes time quadratic in the days.
+    # an approach that rarely trades drown all others.
     test = SPA(
         np.zeros(days),
         -scaled,
         block_size=round(days ** (1 / 3)),
         reps=_BOOTSTRAPS,
         studentize=False,
-        nested=days > 2 * _BOOTSTRAPS,
         seed=seed,
     )
     test.compute()

@@ -49,3 +49,9 @@ def test_approaches_that_rarely_trade_do_not_hide_an_edge():
     gains[:, 0] += 0.4
     gains[3:, 1:] = 0.0
     assert assess_luck(gains).spa_p_value < 0.01
+
+
+def test_a_very_long_history_is_judged_too():
+    gains = np.random.default_rng(0).normal(size=(200_000, 2))
+    assert not assess_luck(gains).edge
+    assert assess_luck(gains + np.array([0, 0.02])).edge
