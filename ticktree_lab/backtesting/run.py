@@ -17,6 +17,7 @@ from predictor_service.core.restyling import Restyler
 from predictor_service.core.symbols import NO_SYMBOL
 from ticktree.datasets import Column, Criteria
 from ticktree.decisions import Decisions
+from ticktree.durations import format_duration
 from ticktree.errors import InvalidInput, NotFound, TicktreeError, Unavailable, Unsupported
 from ticktree.instruments import InstrumentInfo
 from ticktree.results import Report
@@ -68,6 +69,7 @@ def backtest(
     )
     lead, ticks = variants[0], series.ticks
     series.check_times_for(lead)
+    _check_hours_can_act(lead, ticks)
 
     instrument = Instrument(lead)
     restyler = Restyler(instrument, variants[1:])
@@ -153,6 +155,18 @@ def _tree_figures(series: Series, info: InstrumentInfo, rows: Records) -> TreeFi
     symbols[moved] = np.random.default_rng(0).permutation(symbols[moved])
     shuffled = lz78.compression_ratio(lz78.grow_tree(symbols)[0])
     return TreeFigures(info.nodes, info.compression_ratio, shuffled, info.internal_node_ratio)
+
+
+def _check_hours_can_act(settings: Settings, ticks: Ticks) -> None:
+    """Only a price can close a position, so one must be due within the margin before a close."""
+    if settings.hours and settings.hours.flat_before_close_ns and len(ticks.times_ns) > 1:
+        spacing = int(np.median(np.diff(ticks.times_ns)))
+        if spacing > max(settings.hours.flat_before_close_ns, settings.bar_ns):
+            step = format_duration(spacing)
+            raise InvalidInput(
+                f"Prices are {step} apart, too far to go flat before each close; "
+                f"set bar or flat_before_close to {step}."
+            )
 
 
 def _served_positions(

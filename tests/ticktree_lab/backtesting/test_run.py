@@ -228,3 +228,12 @@ def test_a_gain_that_luck_could_give_is_called_so():
     assert max(profits(lucky).values()) > 0
     assert "Luck could give this" in repr(lucky)
     assert "Luck" not in repr(backtest(PRICES, TIMES))
+
+
+def test_hours_are_refused_where_no_price_could_close_the_position():
+    times = (1_709_510_400 + 3600 * np.arange(200)) * 10**9
+    options = {"style": "aggressive", "hours": "Mon-Fri 09:00-16:00", "hours_zone": "UTC"}
+    with pytest.raises(InvalidInput, match="set bar or flat_before_close to 1h"):
+        backtest(100.0 + np.arange(200), times, threshold_bps=1, **options)
+    result = backtest(100.0 + np.arange(200), times, threshold_bps=1, bar="1h", **options)
+    assert 0 < result.styles["aggressive"].report.samples_long <= 6 * 7
