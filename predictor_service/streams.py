@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from time import monotonic
+from time import monotonic, time_ns
 
 from predictor_service.observing import observe
 from predictor_service.predictor import Predictor
@@ -19,6 +19,8 @@ HEARTBEAT_SECONDS = 0.2
 _POLL_PATIENCE_SECONDS = 0.5
 _PUSH_PATIENCE_SECONDS = 2.0
 _GONE = b""
+# Matches no epoch: a close is news although the log has not changed.
+_BY_CLOCK = b"clock"
 
 
 class _Stream:
@@ -31,6 +33,8 @@ class _Stream:
         self.triggers = self.pushing = False
         self.open = True
         self.sent_at = 0.0
+        # The time up to which the caller has been told of closes.
+        self.clock_ns = time_ns()
 
     def note(self, tasks: list[Observe]) -> None:
         for task in tasks:
@@ -85,27 +89,39 @@ class Streams:
             for name, reply in zip(names, replies, strict=True)
             if reply is None or isinstance(reply, bytes)
         }
-        quiet_since = monotonic() - HEARTBEAT_SECONDS
+        quiet_since, now_ns = monotonic() - HEARTBEAT_SECONDS, time_ns()
+        boundaries = dict(self._boundaries(names))
         for stream, told in streams:
-            changed = [
-                name
-                for name, head in told.items()
-                if name in epochs and epochs[name] != head[heads.EPOCH]
-            ]
+            news = {}
+            for name, head in told.items():
+                if name in epochs and epochs[name] != head[heads.EPOCH]:
+                    news[name] = epochs[name]
+                elif name in boundaries and stream.clock_ns < boundaries[name] <= now_ns:
+                    news[name] = _BY_CLOCK
             idle = stream.triggers and stream.sent_at < quiet_since
-            if changed or (idle and told.keys() <= epochs.keys()):
+            if news or (idle and told.keys() <= epochs.keys()):
                 stream.pushing = True
-                self._pushers.submit(self._push, stream, changed[:MAX_BATCHES], epochs)
+                self._pushers.submit(self._push, stream, news, now_ns)
+            else:
+                stream.clock_ns = now_ns
 
-    def _push(self, stream: _Stream, names: list[str], epochs: dict[str, bytes]) -> None:
+    def _boundaries(self, names: list[str]) -> Iterator[tuple[str, int]]:
+        """When the hours of each instrument that has any next open or close."""
+        for name in names:
+            copy = self._predictor.cache.get(name)
+            if copy and (instrument := copy.instrument) and instrument.settings.hours:
+                yield name, instrument.hours_until
+
+    def _push(self, stream: _Stream, news: dict[str, bytes], now_ns: int) -> None:
+        """`news` has the epoch of each instrument that the caller should hear of."""
         try:
             with stream.lock, suppress(TicktreeError):
-                request = pb.ObserveRequest(triggers=stream.triggers)
-                for name in names:
-                    if stream.told[name][heads.EPOCH] != epochs[name]:
-                        request.batches.add(instrument=name)
-                if not stream.open or (names and not request.batches):
+                untold = [name for name in news if stream.told[name][heads.EPOCH] != news[name]]
+                if not stream.open or (news and not untold):
                     return  # A reply has told the caller meanwhile.
+                request = pb.ObserveRequest(triggers=stream.triggers)
+                for name in untold[:MAX_BATCHES]:
+                    request.batches.add(instrument=name)
                 deadline = monotonic() + _PUSH_PATIENCE_SECONDS
                 response, tasks = observe(self._predictor, request, deadline)
                 if any(type(task.error) is Unavailable for task in tasks):
@@ -113,8 +129,8 @@ class Streams:
                 response.pushed = True
                 stream.send(response)
                 for task in tasks:
-                    stream.told[task.name] = epochs[task.name] if task.error else task.head
-                stream.sent_at = monotonic()
+                    stream.told[task.name] = news[task.name] if task.error else task.head
+                stream.sent_at, stream.clock_ns = monotonic(), now_ns
         finally:
             stream.pushing = False
 

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from time import time_ns
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -174,6 +175,8 @@ class Observe(Task):
     def finish(self, instrument: Instrument) -> None:
         if self.validate_only:
             self._advance(instrument, batches.NO_TICKS)
+        if not self.count and (flat := instrument.flat_by_clock(time_ns())) is not None:
+            self.outcome["decision"], self.outcome["has_trigger"] = flat, False
         copy = self.copy
         self.result, self.head, self.generation = self.outcome.tobytes(), copy.head, copy.generation
         repeated, older = _SKIPPED.unpack_from(self.result)

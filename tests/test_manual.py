@@ -67,7 +67,7 @@ def test_the_readme(tmp_path):
         '"price": 157.25',
         "\nticktree.v1.EvaluatorService\n",
         "rpc Track",
-        '"netProfit": 5,',
+        '"net_profit": 5,',
     ):
         assert expected in printed
 

@@ -71,7 +71,7 @@ def pack_in_parts(columns: Sequence[bytes], part_bytes: int) -> tuple[list[bytes
     """`pack_bytes` in parts of a limited size, and the number of ticks in a full part."""
     _check_lengths(columns)
     rows = part_bytes // (8 * sum(map(bool, columns)))
-    views = list(zip(map(memoryview, columns), _WIDTHS, strict=True))
+    views = [(memoryview(each), width) for each, width in zip(columns, _WIDTHS, strict=True)]
     parts = [
         pack_bytes([view[start * width : (start + rows) * width] for view, width in views])
         for start in range(0, len(columns[_TIMES]) // 8, rows)
@@ -204,6 +204,12 @@ def inspect(
             )
             any_new = order > 0 or rebases_next_bar(state.feed, batch, row)
     return SOUND, int(any_new)
+
+
+def check_time(time_ns: int) -> None:
+    """Refuse a time to answer for, on the same grounds as a tick's."""
+    if not FIRST_TIME <= time_ns <= LAST_TIME or _coarser_unit(time_ns):
+        raise InvalidInput(f"time_ns is {time_ns}, but must be nanoseconds since the epoch.")
 
 
 def refusal(packed: bytes, fault: int, row: int, first_row: int) -> InvalidInput:

@@ -48,18 +48,20 @@ def side_of(position: float) -> int:
 def _judge(rule: Record, state: Record, time_ns: int, price: float, rebase: bool) -> int:
     """What a tick is. If it shows that the last "bad print" was a true jump, adopt that level."""
     feed = state.feed
-    if feed.ticks == 0 or (rule.gap_ns and time_ns > feed.decision.time_ns + rule.gap_ns):
+    gap = rule.gap_ns > 0 and time_ns > feed.decision.time_ns + rule.gap_ns
+    paused, feed.paused = feed.paused or gap, False
+    if feed.ticks == 0:
         return _FRESH_START
-    if rebase:
-        return _REBASE
-    if controls.is_believable(rule, state, feed.reference, price):
-        return _MOVE
+    if rebase or controls.is_believable(rule, state, feed.reference, price):
+        return _FRESH_START if paused else _REBASE if rebase else _MOVE
     if feed.suspect:
         if controls.is_believable(rule, state, feed.decision.price, price):
             feed.reference = feed.decision.price
-            return _MOVE
+            state.afresh |= paused
+            return _FRESH_START if gap else _MOVE
         # Wild moves in a row are a wilder market: widen the band, so that it cannot stay shut.
         controls.note_move(state, rule.bad_print_factor * state.usual_move)
+    feed.paused = paused
     return _BAD_PRINT
 
 

@@ -11,6 +11,7 @@ from predictor_service.core.engine import Records
 from predictor_service.core.scores import summarize
 from predictor_service.core.symbols import NO_SYMBOL, Reason
 from ticktree.decisions import Control, Decision, Decisions
+from ticktree.durations import WEEK
 from ticktree.errors import InvalidInput
 from ticktree.instruments import InstrumentInfo
 from ticktree.jit import Record
@@ -181,6 +182,22 @@ class Instrument:
         reply = _zeroed(records.ANSWER)
         engine.answer(self.rules, self.state, self.offsets, time_ns, held_position, reply)
         return reply
+
+    def flat_by_clock(self, time_ns: int) -> Records | None:
+        """The DECISION at a time, if a close has ended the position with no tick to say so.
+
+        Prices over a week old are a replay, which keeps its own time.
+        """
+        last = self.decision if self.settings.hours else None
+        if last is None or not last.position or time_ns - last.time_ns > WEEK:
+            return None
+        decision: Records = self.answer(time_ns)["decision"]
+        return None if decision["position"][0] else decision
+
+    @property
+    def hours_until(self) -> int:
+        """When the trading hours next open or close, as seen from the last tick."""
+        return int(self.state["feed"]["hours_until"][0])
 
     def is_closed(self, time_ns: int) -> bool:
         """Whether the trading hours bar a position at a time."""

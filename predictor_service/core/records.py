@@ -62,6 +62,7 @@ FEED = _record(
     hours_until=np.int64,  # `closed` holds before this time
     closed=np.bool_,
     suspect=np.bool_,  # the last tick was a bad print, or else the start of a new level
+    paused=np.bool_,  # a gap lies between the reference price and the next tick
     rebase_due=np.bool_,  # a roll was marked on a tick that its bar skipped
     decision=DECISION,
 )

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ticktree.costs import Costs
 from ticktree.errors import InvalidInput
+from ticktree.times import to_nanoseconds
 
 Column: TypeAlias = NDArray[Any]
 # One column, a mapping or data frame of named columns, or a matrix of samples × approaches.
@@ -204,22 +205,7 @@ def _named_columns(columns: Any, name: str, default: str) -> dict[str, Column]:
 
 def nanoseconds(times: Any) -> NDArray[np.int64]:
     """Datetimes of any unit, or integers, as nanoseconds since the epoch."""
-    # A pandas column with a zone turns into objects unless it is asked for its UTC values.
-    zoned = getattr(getattr(times, "dtype", None), "tz", None) is not None
-    column = np.atleast_1d(np.asarray(times, f"M8[{times.dtype.unit}]") if zoned else times)
-    if column.dtype.kind == "O" and hasattr(column.flat[0] if column.size else None, "year"):
-        import polars
-
-        column = polars.Series(column.tolist()).to_numpy()
-    if column.ndim != 1 or (column.size and column.dtype.kind not in "Miu"):
-        raise InvalidInput("times must be one column of datetimes or of integer nanoseconds.")
-    if column.dtype.kind == "M":
-        ends = np.array([column.min(), column.max()]) if column.size else column
-        years = ends.astype("datetime64[Y]")
-        if not np.all((years > np.datetime64("1677")) & (years < np.datetime64("2262"))):
-            raise InvalidInput("times must have no gaps and lie between the years 1678 and 2261.")
-        return column.astype("datetime64[ns]", copy=False).view(np.int64)
-    column = column.astype(np.int64, copy=False)
+    column = to_nanoseconds(times, "times")
     if column.size and 10**8 <= column[0] <= column[-1] < 10**16 and np.any(column % 10**9):
         raise InvalidInput(f"times must be in nanoseconds, and {column[0]} would be in 1970.")
     return column

@@ -1,7 +1,7 @@
 """An instrument's settings, and the flat options that people type for them."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, Literal, Self, get_args
@@ -154,6 +154,16 @@ class Settings:
             kept.pop("hours_zone", None)
             kept.pop("flat_before_close", None)
         return self.from_options(**kept | options)
+
+    def with_model_of(self, trained: "Settings") -> "Settings":
+        """The settings after a swap of the model, which leaves the desk's own controls alone."""
+        return replace(
+            trained,
+            size=self.size,
+            hours=self.hours,
+            bad_print_factor=self.bad_print_factor,
+            costs=trained.costs if trained.costs.given else self.costs,
+        )
 
     def fixed_differences(self, other: "Settings") -> list[str]:
         """The fields that differ from `other` and that an update cannot change."""

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ticktree.durations import MINUTE
 from ticktree.errors import InvalidInput
+from ticktree.times import to_nanoseconds
 
 # A tick further ahead of the clock is refused: it would make the true ticks until then look old.
 CLOCK_TOLERANCE_NS = 5 * MINUTE
@@ -39,7 +40,7 @@ class Ticks(NamedTuple):
 
         Unless `sequences` are given, ticks of the same time are numbered 0, 1, 2, ...
         """
-        times = _times(times_ns)
+        times = to_nanoseconds(times_ns, "times_ns")
         ticks = cls(
             times,
             _column("prices", prices, np.float64),
@@ -76,19 +77,6 @@ def _column(name: str, values: ArrayLike, kind: type) -> NDArray[Any]:
     if column.ndim != 1:
         raise InvalidInput(f"{name} must be one column, not of shape {column.shape}.")
     return column
-
-
-def _times(values: Any) -> NDArray[np.int64]:
-    if type(values) is int and abs(values) < 2**63:
-        return np.array([values], np.int64)
-    # A pandas column with a zone becomes slow objects unless asked for UTC instants.
-    zoned = getattr(getattr(values, "dtype", None), "tz", None)
-    times = np.asarray(values, dtype="datetime64[ns]" if zoned else None)
-    if times.dtype.kind == "M":
-        times = times.astype("datetime64[ns]").view(np.int64)
-    elif times.dtype.kind not in "iu" and times.size:
-        raise InvalidInput(f"times_ns must be whole nanoseconds or datetime64, not {times.dtype}.")
-    return _column("times_ns", times, np.int64)
 
 
 def _numbered(times: NDArray[np.int64]) -> NDArray[np.int64] | None:

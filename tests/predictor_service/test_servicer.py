@@ -141,6 +141,8 @@ def test_predict_and_get_position_change_nothing_and_say_when_they_are_stale(cli
     assert client.export(name) == before
     with pytest.raises(ticktree.InvalidInput, match="held_position"):
         client.position(name, held_position=math.nan)
+    with pytest.raises(ticktree.InvalidInput, match="must be nanoseconds"):
+        client.position(name, time_ns=int(time.time()))
 
 
 def test_an_update_names_its_revision_and_cannot_change_what_a_symbol_means(stub, client, name):
@@ -230,6 +232,9 @@ def test_replacing_keeps_the_position_the_last_key_and_a_halt(client, name):
 
     with pytest.raises(ticktree.Conflict):
         client.import_(name, model, replace=True, revision=7)
+    untrained = snapshots.encode(Instrument(ticktree.Settings.from_options(cost_bps=0)))
+    with pytest.raises(ticktree.InvalidInput, match="still warming up"):
+        client.import_(name, untrained, replace=True)
     swapped = client.import_(name, model, replace=True)
     assert (swapped.settings.model, swapped.revision, swapped.decision.position) == ("lz78", 2, 1)
     assert send(client, name, ticks).accepted == 0

@@ -97,19 +97,23 @@ def test_a_week_with_every_control(replicas):
         desk.play(3, range(200, HELD_MINUTES), 0.01, 1)
         desk.close(3)
 
-        # Friday: a bearish model of twice the size takes over between two ticks.
+        # Friday: a bearish model takes over between two ticks. The desk keeps its size and hours.
         desk.play(4, range(100), 0.01, 1)
-        bearish = Instrument(ticktree.Settings.from_options(**OPTIONS, size=2))
+        bearish = Instrument(
+            ticktree.Settings.from_options(
+                **OPTIONS | {"hours": None, "hours_zone": None}, size=2, alpha=0.5
+            )
+        )
         bearish.observe(bars(rising(2000)[::-1], MONDAY_NS - 7 * DAY))
         swapped = desk.client.import_("XYZ", snapshots.encode(bearish), replace=True, revision=3)
-        assert swapped.decision.position == 2  # The same side, at the new size.
-        desk.play(4, range(100, HELD_MINUTES), 0.01, -2)
+        assert swapped.decision.position == 1
+        desk.play(4, range(100, HELD_MINUTES), 0.01, -1)
         desk.close(4)
 
         # The weekend, on which the clocks go forward, and Monday's earlier open.
         desk.play(5, [60], 0, 0, Control.TRADING_HOURS)
         desk.play(7, [-1], 0, 0, Control.TRADING_HOURS)
-        desk.play(7, [0, 1], 0.01, -2)
+        desk.play(7, [0, 1], 0.01, -1)
 
         info = desk.client.get("XYZ")
         assert (info.ticks, info.flagged_ticks) == (5 * OPEN_MINUTES + 4, 1)
@@ -120,18 +124,18 @@ def test_a_week_with_every_control(replicas):
         events.sort(key=lambda event: (event["time_ns"], event["revision"]))
         return [(event["position"], event["reason"], event["control"]) for event in events]
 
-    long, short = (1, "most_probable", "none"), (-2, "most_probable", "none")
+    long, short = (1, "most_probable", "none"), (-1, "most_probable", "none")
     closed = (0, "control", "trading_hours")
     expected = [
         *(long, (0, "no_direction", "held_position")),
         *(long, closed, long, closed),
         *(long, (0, "control", "halt"), long, closed),
-        *(long, (2, "most_probable", "none"), short, closed, short),
+        *(long, short, closed, short),
     ]
     harness.eventually(lambda: len(changes()) >= len(expected))
     assert changes() == expected
     logged = {event["event"]: event for replica in replicas for event in replica.events()}
-    assert logged["model_replaced"]["changes"] == {"size": [1, 2]}
+    assert logged["model_replaced"]["changes"] == {"alpha": [1, 0.5]}
     assert logged["halted"]["caller"]
     for replica in replicas:
         assert replica.metric("ticktree_instrument_ticks", instrument="XYZ") == info.ticks

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 Name = Annotated[str, typer.Argument(help="The instrument.")]
-Revision = Annotated[int | None, typer.Option(help="Fail unless it is still at this revision.")]
+Revision = Annotated[
+    int | None, typer.Option(min=1, max=2**62, help="Fail unless it is still at this revision.")
+]
 
 _CALLS_AT_ONCE = 8
 

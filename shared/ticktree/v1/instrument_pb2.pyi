@@ -146,7 +146,7 @@ class Instrument(_message.Message):
 
     @_builtins.property
     def decision(self) -> _decision_pb2.Decision:
-        """The decision after the last accepted tick, with that tick's key."""
+        """The decision after the last accepted tick, with that tick's key; flat if a close has passed."""
 
     @_builtins.property
     def recent_scores(self) -> Global___Scores:

@@ -684,7 +684,9 @@ class ImportInstrumentRequest(_message.Message):
     chunk: _builtins.bytes
     """The next bytes of the file."""
     replace_generation: _builtins.int
-    """To replace a live instrument, keeping its position, last key and any halt: its generation."""
+    """To replace a live instrument: its generation. It keeps its position, last key, halt, size,
+    hours and bad_print_factor, and its costs if the file has none.
+    """
     replace_revision: _builtins.int
     """With replace_generation: its revision. Any other fails with ABORTED."""
     def __init__(

@@ -169,7 +169,8 @@ class PredictorServiceServicer:
 
     def StreamDecisions(self, request_iterator, context):
         """Observe on one stream, with one reply for each request, in order. The server also pushes a
-        message when an instrument that the stream has named is halted, resumed, changed or deleted.
+        message when an instrument that the stream has named is halted, resumed, changed or deleted,
+        and when its trading hours close.
         If the store cannot confirm a write, the stream ends with UNAVAILABLE, so that no later tick
         overtakes it: open another, and send again what has had no reply.
         """

@@ -57,7 +57,8 @@ class PredictorServiceStub:
     """
     StreamDecisions: _grpc.StreamStreamMultiCallable[_predictor_pb2.ObserveRequest, _predictor_pb2.ObserveResponse]
     """Observe on one stream, with one reply for each request, in order. The server also pushes a
-    message when an instrument that the stream has named is halted, resumed, changed or deleted.
+    message when an instrument that the stream has named is halted, resumed, changed or deleted,
+    and when its trading hours close.
     If the store cannot confirm a write, the stream ends with UNAVAILABLE, so that no later tick
     overtakes it: open another, and send again what has had no reply.
     """
@@ -97,7 +98,8 @@ class PredictorServiceAsyncStub(PredictorServiceStub):
     """
     StreamDecisions: _aio.StreamStreamMultiCallable[_predictor_pb2.ObserveRequest, _predictor_pb2.ObserveResponse]  # type: ignore[assignment]
     """Observe on one stream, with one reply for each request, in order. The server also pushes a
-    message when an instrument that the stream has named is halted, resumed, changed or deleted.
+    message when an instrument that the stream has named is halted, resumed, changed or deleted,
+    and when its trading hours close.
     If the store cannot confirm a write, the stream ends with UNAVAILABLE, so that no later tick
     overtakes it: open another, and send again what has had no reply.
     """
@@ -188,7 +190,8 @@ class PredictorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_predictor_pb2.ObserveResponse], _abc.AsyncIterator[_predictor_pb2.ObserveResponse]]:
         """Observe on one stream, with one reply for each request, in order. The server also pushes a
-        message when an instrument that the stream has named is halted, resumed, changed or deleted.
+        message when an instrument that the stream has named is halted, resumed, changed or deleted,
+        and when its trading hours close.
         If the store cannot confirm a write, the stream ends with UNAVAILABLE, so that no later tick
         overtakes it: open another, and send again what has had no reply.
         """

@@ -69,6 +69,21 @@ def test_a_true_jump_costs_one_tick():
     assert rows["symbol"][1100:1102].tolist() == [NO_SYMBOL, UP]
 
 
+@pytest.mark.parametrize(
+    ("morning", "flagged", "symbols"),
+    [
+        ([1110, 111.01, 111.02], [True, False, False], [NO_SYMBOL, NO_SYMBOL, UP]),
+        ([150, 150.01, 150.02], [True, False, False], [NO_SYMBOL, UP, UP]),
+        ([111.5, 111.51, 111.52], [False] * 3, [NO_SYMBOL, UP, UP]),
+    ],
+)
+def test_the_first_print_after_a_gap_is_judged_and_the_gap_never_learned(morning, flagged, symbols):
+    instrument = follower(bar="1m")
+    instrument.observe(bars(rising(1100)))
+    rows = instrument.observe(bars(morning, MONDAY_NS + 2 * DAY))
+    assert (rows["decision"]["flagged"].tolist(), rows["symbol"].tolist()) == (flagged, symbols)
+
+
 def test_a_market_that_turns_wild_for_good_is_soon_learned_again():
     wild = 200 + 10 * np.cumsum(np.random.default_rng(0).choice([-1, 1, 2], 600))
     flagged = follower().observe(bars([*rising(1100), *wild]))["decision"]["flagged"]

@@ -1,6 +1,7 @@
 import math
 import time
 import uuid
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from predictor_service.core.instrument import Instrument
 from tests import harness
 from tests.predictor_service import markets
 from tests.predictor_service.markets import MONDAY_NS, awkward_ticks, bars, rising
+from ticktree.decisions import Control
 from ticktree.durations import HOUR, MINUTE, SECOND
 from ticktree.ticks import Ticks
 
@@ -145,6 +147,37 @@ def test_a_future_time_is_never_answered_by_a_trigger(client):
     client.observe_many({name: Ticks.of(MONDAY_NS, 1.0)})
     with client.live(name) as feed, pytest.raises(ticktree.InvalidInput, match="in the future"):
         feed.on_price(time.time_ns() + HOUR, 2.0)
+
+
+def test_a_feed_whose_ticks_are_all_too_old_is_not_answered_for_long(client, name):
+    with client.live(name) as feed:
+        for minute in range(9):
+            feed.on_price(MONDAY_NS + minute * MINUTE, 90.0)
+        with pytest.raises(ticktree.InvalidInput, match="older than the last"):
+            feed.on_price(MONDAY_NS + 9 * MINUTE, 90.0)
+        assert feed.on_price(NEXT_NS, 100.60) == 1
+
+
+def test_a_close_with_no_tick_is_pushed_and_a_resume_after_it_stays_flat(client):
+    now = datetime.now(UTC)
+    close = (now + timedelta(hours=1)).replace(second=0, microsecond=0)
+    name = client.create(
+        uuid.uuid4().hex,
+        style="aggressive",
+        threshold_bps=0.5,
+        hours=f"{now - timedelta(hours=2):%a %H:%M}-{close:%a %H:%M}",
+        hours_zone="UTC",
+        flat_before_close=close - now - timedelta(seconds=4),
+    ).name
+    history, heard = bars(rising(50), time.time_ns() - HOUR), []
+    assert client.observe(name, history.times_ns, history.prices).decision.position == 1
+    with client.live(name, on_correction=heard.append) as feed:
+        harness.eventually(lambda: feed.position == 0)
+        assert feed.decision.control == Control.TRADING_HOURS
+        client.halt(name)
+        assert client.resume(name).decision.position == 0
+        harness.eventually(lambda: feed.decision.revision == 3)
+        assert all(correction.decision.position == 0 for correction in heard)
 
 
 def test_an_unknown_or_deleted_instrument_ends_the_feed(client, name):

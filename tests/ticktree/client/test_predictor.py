@@ -56,7 +56,11 @@ def test_times_may_come_from_pandas_or_polars(client, name):
     assert client.observe(name, index[:1], pd.Series([1.0])).decision.time_ns == MONDAY_NS
     later = pl.Series([MONDAY_NS + 1000]).cast(pl.Datetime("ns", "UTC"))
     assert client.observe(name, later, pl.Series([2])).decision.time_ns == MONDAY_NS + 1000
-    with pytest.raises(ticktree.InvalidInput, match="whole nanoseconds"):
+    with client.live(name) as feed:
+        feed.on_price(index[1] + pd.Timedelta(1), 2.0)
+        feed.on_price(index[2].to_pydatetime(), 2.0)
+    assert client.get(name).decision.time_ns == MONDAY_NS + 120 * 10**9
+    with pytest.raises(ticktree.InvalidInput, match="integer nanoseconds"):
         client.observe(name, 1.7e9, 1.0)
 
 
