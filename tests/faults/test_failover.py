@@ -1,9 +1,10 @@
 """Redis with replicas: waiting for them, Sentinel's failovers, and a cluster's."""
 
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
+from redis import ResponseError
 
 from predictor_service import snapshots
 from predictor_service.options import PredictorOptions
@@ -119,8 +120,15 @@ def test_sentinel_failovers_under_load(up, tally, soak):
             eventually(lambda: group.primary() is not primary, 120)
 
     def asked(primary):  # It goes on taking writes while a replica is promoted.
-        group.ask(group.sentinels[-1]).sentinel_failover("main")
-        eventually(lambda: group.primary() is not primary, 120)
+        def replaced():
+            if group.primary() is not primary:
+                return True
+            with suppress(ResponseError):  # One is under way. Sentinel may yet abandon it.
+                group.ask(group.sentinels[-1]).sentinel_failover("main")
+            time.sleep(1)
+            return False
+
+        eventually(replaced, 120)
 
     with Traffic(clients, tally) as traffic:
         for fault in (killed, frozen, asked) * 2 if soak else [killed]:

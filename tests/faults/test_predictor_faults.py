@@ -97,6 +97,7 @@ def test_three_replicas_agree_through_changes_a_swap_and_a_new_life(up, store, t
         (lambda: third.resume("x"), changed(False)),
         (lambda: first.update("x", size=3), changed(False, size=3)),
         (lambda: third.import_("x", model, replace=True), swapped),
+        (lambda: second.update("x", size=2), changed(False, size=2)),
     ] * (20 if soak else 1)
 
     first.create("x", SETTINGS["mixture"])
