@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from predictor_service.core.instrument import decision_of
-from predictor_service.tasks import LIVE_TICKS, Observe
+from predictor_service.tasks import Observe
 from ticktree.decisions import Decision
 from ticktree.instruments import InstrumentInfo
 from ticktree.runtime.logs import log
@@ -21,7 +21,7 @@ class Audit:
         for _ in range(len(self.observed)):
             task = self.observed.popleft()
             accepted = int(task.outcome["accepted"][0])
-            if task.count > LIVE_TICKS:
+            if task.is_history:
                 last = _fields(decision_of(task.outcome["decision"][0]))
                 log("history_loaded", instrument=task.name, accepted=accepted, **last)
                 continue

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from operator import attrgetter
-from time import monotonic
+from time import monotonic, sleep
 
 from predictor_service import entries, snapshots
 from predictor_service.cache import Cache, Copy
@@ -23,6 +23,8 @@ KEPT_LOG_BYTES = 32 * 1024
 # Snapshots take turns, so one for a lost shard must soon give way.
 _SNAPSHOT_SECONDS = 3.0
 _SLOWEST_BYTES_A_SECOND = 2e6
+# History pauses for this multiple of its working time, for so long after the last live tick.
+_HISTORY_PAUSES, _LIVE_SECONDS, _LONGEST_PAUSE_SECONDS = 3, 0.1, 0.01
 
 _by_name = attrgetter("name")
 
@@ -31,6 +33,7 @@ class Journal:
     def __init__(self, store: Store, cache: Cache, counters: Counters) -> None:
         self._store, self._cache, self._counters = store, cache, counters
         self.snapshots_due: dict[Copy, None] = {}
+        self.live_at = 0.0
 
     def run(self, tasks: Sequence[Task], deadline: float) -> None:
         """Run tasks on different instruments together. Each ends done, or with its `error` set."""
@@ -48,6 +51,8 @@ class Journal:
                     task.error = Unavailable(f"{task.name!r} is too busy to answer in time.")
             pending = self._round(held, deadline)
             while pending and monotonic() < deadline:
+                if len(held) == 1 and held[0].is_history:
+                    now = self._give_way(now)
                 pending = self._round(pending, deadline)
             for task in pending:
                 task.error = Unavailable(f"The store did not catch {task.name!r} up in time.")
@@ -60,6 +65,13 @@ class Journal:
                 if task.copy.instrument is None:
                     self._cache.pop(task.name, None)
                 task.copy.lock.release()
+
+    def _give_way(self, busy_since: float) -> float:
+        """While live ticks are coming, history leaves them most of the processor and the store."""
+        now = monotonic()
+        if now - self.live_at < _LIVE_SECONDS:
+            sleep(min(_HISTORY_PAUSES * (now - busy_since), _LONGEST_PAUSE_SECONDS))
+        return monotonic()
 
     def _round(self, tasks: list[Task], deadline: float) -> list[Task]:
         """One round trip. Returns the tasks that need another."""

@@ -61,6 +61,7 @@ def observe(
         if task.count > most_ticks:
             most_ticks = task.count
     if 0 < most_ticks <= LIVE_TICKS:
+        predictor.journal.live_at = start
         predictor.counters.decision_seconds.observe(monotonic() - start)
     return response, tasks
 

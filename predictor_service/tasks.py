@@ -29,6 +29,7 @@ class Task:
 
     # Whether its entries start a new revision.
     revises = False
+    is_history = False
     # Whether the copy has been level with the store since the task began.
     fresh = False
     error: TicktreeError | None = None
@@ -127,6 +128,7 @@ class Observe(Task):
             self._parts, self._part_rows = [batches.pack_bytes(columns)], count
             self.rows = np.frombuffer(bytearray(count * records.ROW.itemsize), records.ROW)
         else:
+            self.is_history = True
             self._parts, self._part_rows = batches.pack_in_parts(columns, ENTRY_BYTES)
             self.rows = np.empty(count, records.ROW) if all_decisions else NO_ROWS
 
