@@ -1,7 +1,7 @@
 """One data set's running state: checks its samples and takes them through the kernels."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ticktree.errors import InvalidInput
 
 # A block's columns should stay in the processor's cache, yet be worth the calls that they take.
 _BLOCK_VALUES = 1 << 19
-_BLOCK_ROWS = range(256, 32_768)
+_BLOCK_ROWS = range(256, 65_536)
 
 _NO_INTEGERS = np.empty(0, np.int64)
 _NO_FLOATS = np.empty(0)
@@ -55,13 +55,13 @@ class Book:
         samples.check_shape(self.market)
         size = min(max(_BLOCK_VALUES // len(self.ledgers), _BLOCK_ROWS.start), _BLOCK_ROWS.stop)
         rows = min(size, len(samples))
-        floats, integers = np.empty((12, rows)), np.empty((3, rows), np.int64)
+        floats, integers = np.empty((11, rows)), np.empty((3, rows), np.int64)
         for start in range(0, len(samples), size):
             block = samples if len(samples) <= size else samples[start : start + size]
             if start == 0 or len(block) < rows:
-                tape = Tape._make([*floats[:6, : len(block)], *integers[:2]])
-                workings = Workings._make([*floats[6:, : len(block)], integers[2]])
-            tape.prices[:] = block.prices
+                blank = [*floats[:5, : len(block)], *integers[:2]]
+                workings = Workings._make([*floats[5:, : len(block)], integers[2]])
+            tape = Tape._make([_native(block.prices, np.float64), *blank])
             first = self.samples
             self._advance(block, first, tape, workings)
             yield Block(first, tape, workings)
@@ -76,7 +76,8 @@ class Book:
 
     def _advance(self, block: Samples, first: int, tape: Tape, workings: Workings) -> None:
         self._check("prices", tape.prices)
-        positions = np.array(block.positions, np.float64)
+        alone = len(block.positions) == 1
+        positions = _native(block.positions[0][None] if alone else block.positions, np.float64)
         largest = self._check("positions", positions, self.market.position_limit)
         times, spreads, fills = self._times(block), self._spreads(block), self._fills(block)
         rebased = _NO_INTEGERS if block.rebase is None else np.flatnonzero(block.rebase)
@@ -123,13 +124,13 @@ class Book:
             )
         if block.times is None:
             return _NO_INTEGERS
-        times = np.empty(len(block) + 1, np.int64)
-        times[0] = state["last_time"] if self.samples else block.times[0]
-        times[1:] = block.times
-        if (backwards := times[1:] < times[:-1]).any():
-            row = self.samples + backwards.argmax()
+        times: Integers = _native(block.times, np.int64)
+        backwards = times[1:] < times[:-1]
+        starts_early = self.samples and times[0] < state["last_time"]
+        if starts_early or backwards.any():
+            row = self.samples + (0 if starts_early else 1 + backwards.argmax())
             raise InvalidInput(f"times[{row}] in {where} is earlier than the time before it.")
-        return times[1:]
+        return times
 
     def _spreads(self, block: Samples) -> Floats:
         if block.bids is None or block.asks is None:
@@ -146,6 +147,11 @@ class Book:
         fills = np.array([none if column is None else column for column in block.fills], np.float64)
         self._check("fills", np.where(np.isnan(fills), 0.0, fills))
         return fills
+
+
+def _native(values: Any, kind: type) -> Any:
+    """The one form of array that the kernels are compiled for, copied only if need be."""
+    return np.require(values, kind, "CAWE")
 
 
 def _digest(block: Samples, tape: Tape, times: Integers, spreads: Floats, first: int) -> int:

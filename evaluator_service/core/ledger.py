@@ -76,28 +76,24 @@ def _one_step_gains(
 
 
 @step
-def _book_turnover(
-    ledger: Record, positions: Floats, tape: Tape, slips: Floats, out: Workings
+def _book_curve(
+    ledger: Record, positions: Floats, tape: Tape, slips: Floats, first: int, out: Workings
 ) -> None:
-    turnover, value, slipped = ledger.turnover, ledger.traded_value, ledger.slippage
-    for row in range(len(positions)):
-        traded = abs(positions[row] - out.held[row])
-        turnover += traded
-        value += traded * abs(tape.prices[row])
-        slipped += traded * slips[row]
-    ledger.turnover, ledger.traded_value, ledger.slippage = turnover, value, slipped
-
-
-@step
-def _book_curve(ledger: Record, tape: Tape, first: int, out: Workings) -> None:
     """Sum G_t, and add it to its least-squares line by its recursive residual, the `surprise`.
 
     Nothing cancels, because the line is kept as its slope and as how far G is `above` it.
+    Turnover is summed here too, in time that this loop would spend waiting on itself.
     """
     total, error, tolerance = ledger.gain, ledger.gain_error, ledger.tolerance
     slope, change = ledger.slope, ledger.slope_change
     above, residual = ledger.above_trend, ledger.residual
+    turnover, value, slipped = ledger.turnover, ledger.traded_value, ledger.slippage
     for row in range(len(out.gains)):
+        traded = abs(positions[row] - out.held[row])
+        turnover += traded
+        value += traded * abs(tape.prices[row])
+        slipped += traded * slips[row]
+
         gain = out.gains[row]
         total, error = add_exactly(total, error, gain)
         out.curve[row] = total + error
@@ -114,6 +110,7 @@ def _book_curve(ledger: Record, tape: Tape, first: int, out: Workings) -> None:
     ledger.gain, ledger.gain_error, ledger.tolerance = total, error, tolerance
     ledger.slope, ledger.slope_change = slope, change
     ledger.above_trend, ledger.residual = above, residual
+    ledger.turnover, ledger.traded_value, ledger.slippage = turnover, value, slipped
 
 
 @step
@@ -244,8 +241,7 @@ def advance_ledgers(
             slips = out.slips
         before = ledger.gain + ledger.gain_error
         _one_step_gains(taken, tape, slips, point_value, out)
-        _book_turnover(ledger, taken, tape, slips, out)
-        _book_curve(ledger, tape, first, out)
+        _book_curve(ledger, taken, tape, slips, first, out)
         _book_drawdown(ledger, tape, first, out)
         exits = _book_positions(ledger, taken, tape, first, out)
         _book_trades(ledger, taken, tape, slips, exits, out)

@@ -9,6 +9,7 @@ from evaluator_service.core.arithmetic import Floats, Integers, larger, smaller
 from ticktree.jit import Record, kernel, step
 
 DAY = 86_400 * 10**9
+_LATEST = 2**63 - 1
 
 MARKET = np.dtype(
     [
@@ -42,6 +43,14 @@ class Tape(NamedTuple):
 
 
 @step
+def _weigh_trend(t: float, tape: Tape, row: int) -> None:
+    """The gains of recursive least squares, which on t = 1, 2, 3, … have a closed form."""
+    weight = 1 / (t * (t + 1))
+    tape.residual_shares[row] = (t - 1) * (t - 2) * weight
+    tape.slope_shares[row] = 6 * weight
+
+
+@step
 def _advance_bounds(market: Record, tape: Tape) -> None:
     """Two dynamic programmes over the positions {1, 0, −1}. The worst never gains by being flat."""
     if market.samples == 0:
@@ -67,13 +76,9 @@ def _advance_bounds(market: Record, tape: Tape) -> None:
 
 
 @step
-def _weigh_trend(first: int, tape: Tape) -> None:
-    """The gains of recursive least squares, which on t = 1, 2, 3, … have a closed form."""
-    for row in range(len(tape.prices)):
-        t = first + 1.0 + np.int32(row)
-        weight = 1 / (t * (t + 1))
-        tape.residual_shares[row] = (t - 1) * (t - 2) * weight
-        tape.slope_shares[row] = 6 * weight
+def _last_moment_of_day(time_ns: int) -> int:
+    left = DAY - 1 - time_ns % DAY
+    return min(time_ns, _LATEST - left) + left
 
 
 @step
@@ -87,12 +92,15 @@ def _count_days(market: Record, times: Integers, tape: Tape) -> int:
         return len(tape.prices)
     if market.samples == 0:
         market.first_time = times[0]
-    date = times[0] // DAY - 1 if market.samples == 0 else market.last_time // DAY
-    started = 0
+    # The first day starts at the first sample. Comparing with midnight is quicker than dividing.
+    last = _last_moment_of_day(market.last_time if market.samples else times[0])
+    started = int(market.samples == 0)
+    tape.day_starts[0] = 0
     for row in range(len(times)):
-        tape.day_starts[started] = row
-        started += times[row] // DAY != date
-        date = times[row] // DAY
+        if times[row] > last:
+            last = _last_moment_of_day(times[row])
+            tape.day_starts[started] = row
+            started += 1
         tape.days[row] = before + started
     market.last_time = times[len(times) - 1]
     return started
@@ -124,7 +132,9 @@ def advance_market(
     for row in range(len(spreads)):
         tape.slips[row] += point_value * larger(spreads[row], 0.0) / 2
     _advance_bounds(market, tape)
-    _weigh_trend(market.samples, tape)
+    first = market.samples
+    for row in range(rows):
+        _weigh_trend(first + 1.0 + np.int32(row), tape, row)
     started = _count_days(market, times, tape)
     market.days += started
     market.samples += rows
