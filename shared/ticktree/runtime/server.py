@@ -147,6 +147,7 @@ class Server:
             signal.signal(number, lambda received, _frame: signals.append(received))
         sys.setswitchinterval(_SWITCH_SECONDS)
         gc.freeze()  # A full collection would otherwise walk every imported module, mid-tick.
+        gc.set_threshold(20_000)  # And one large message would set off several small ones.
         self.start()
         while not signals:
             time.sleep(0.1)

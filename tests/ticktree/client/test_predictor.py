@@ -82,6 +82,31 @@ def test_update_changes_only_what_is_named(client, name):
     assert (settings.hours, settings.costs) == (None, ticktree.Costs(commission=2, cost_bps=1))
 
 
+@pytest.mark.parametrize(
+    ("method", "change"),
+    [
+        ("UpdateInstrument", lambda client, name: client.update(name, size=2).revision == 2),
+        ("ImportInstrument", lambda client, name: client.import_(f"{name}-2", client.export(name))),
+        (
+            "ImportInstrument",
+            lambda client, name: (
+                client.import_(name, client.export(name), replace=True).revision == 2
+            ),
+        ),
+    ],
+)
+def test_a_change_whose_reply_is_lost_succeeds_and_lands_once(client, name, method, change):
+    real, calls = getattr(client._stub, method), []
+
+    def lose_the_reply(*arguments):
+        calls.append(real(*arguments))
+        raise ticktree.Unavailable("The reply was lost.")
+
+    setattr(client._stub, method, lose_the_reply)
+    assert change(client, name)
+    assert len(calls) == 1
+
+
 def test_the_asyncio_client_does_the_same(predictor_address, name):
     async def main():
         async with ticktree.AsyncPredictor(predictor_address, timeout=60) as client:
