@@ -151,7 +151,7 @@ class Book:
 
 def _native(values: Any, kind: type) -> Any:
     """The one form of array that the kernels are compiled for, copied only if need be."""
-    return np.require(values, kind, "CAWE")
+    return np.require(values, kind, ["C", "A", "W", "E"])
 
 
 def _digest(block: Samples, tape: Tape, times: Integers, spreads: Floats, first: int) -> int:

@@ -68,6 +68,7 @@ class Samples:
         def cut(column: Column | None) -> Column | None:
             return None if column is None else column[rows]
 
+        any_fills = any(column is not None for column in self.fills)
         return Samples(
             self.prices[rows],
             [column[rows] for column in self.positions],
@@ -75,7 +76,7 @@ class Samples:
             cut(self.bids),
             cut(self.asks),
             cut(self.rebase),
-            [cut(column) for column in self.fills],
+            [cut(column) for column in self.fills] if any_fills else (),
         )
 
     def check_shape(self, market: Market) -> None:

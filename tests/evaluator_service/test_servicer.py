@@ -108,10 +108,19 @@ def test_limits(client):
         client.track(approaches=[str(n) for n in range(1001)])
 
 
-def test_uneven_columns_from_another_client_are_refused(evaluator_address):
+@pytest.mark.parametrize(
+    ("columns", "text"),
+    [
+        ({"positions": [{"values": [1]}]}, "2 prices but 1 positions of 'a'"),
+        ({"position_matrix": [1, 1, 1]}, "position_matrix"),
+        ({"position_matrix": [1, 1], "positions": [{"values": [1, 1]}]}, "position_matrix"),
+        ({"position_matrix": [1, 1, 1, 1]}, "1 approaches but 2 columns"),
+    ],
+)
+def test_uneven_columns_from_another_client_are_refused(evaluator_address, columns, text):
     request = pb.EvaluateRequest(
         datasets=[{"name": "x", "approaches": ["a"]}],
-        batch={"dataset": "x", "prices": [1, 2], "positions": [{"values": [1]}]},
+        batch={"dataset": "x", "prices": [1, 2], **columns},
     )
     with (
         grpc.insecure_channel(evaluator_address) as channel,
@@ -119,7 +128,7 @@ def test_uneven_columns_from_another_client_are_refused(evaluator_address):
     ):
         list(EvaluatorServiceStub(channel).Evaluate(iter([request])))
     assert caught.value.code() == grpc.StatusCode.INVALID_ARGUMENT
-    assert "2 prices but 1 positions of 'a'" in caught.value.details()
+    assert text in caught.value.details()
 
 
 def test_an_endless_evaluate_stalls_no_other_call(client, evaluator_address):

@@ -31,7 +31,7 @@ R = TypeVar("R", bound=Result)
 # So many reports with the longest names, and their ratings, fit in gRPC's default of 4 MiB.
 _PAGE = 500
 # Small batches let sending and booking overlap. Many columns need large ones to pay their way.
-_BATCH_BYTES = range(512 * 1024, 3 * 1024 * 1024)
+_BATCH_BYTES = range(1024 * 1024, 3 * 1024 * 1024)
 _COLUMN_BYTES = 16 * 1024
 
 
@@ -83,6 +83,9 @@ def fill_batch(batch: pb.SampleBatch, first_index: int, samples: Samples) -> Non
         asks=_doubles(samples.asks),
         rebase=samples.rebase,
     )
+    if len(samples.positions) > 1 and all(column is None for column in samples.fills):
+        fill(batch, position_matrix=np.concatenate(samples.positions, dtype="<f8"))
+        return
     for number, positions in enumerate(samples.positions):
         fills = samples.fills[number] if samples.fills else None
         fill(batch.positions.add(), values=_doubles(positions), fills=_doubles(fills))
@@ -92,9 +95,19 @@ def samples_from_proto(batch: pb.SampleBatch) -> Samples:
     def optional(column: Sequence[Any]) -> Column | None:
         return np.asarray(column) if column else None
 
-    return Samples(
+    prices, positions = (
         np.asarray(batch.prices),
-        [np.asarray(positions.values) for positions in batch.positions],
+        [np.asarray(each.values) for each in batch.positions],
+    )
+    if matrix := batch.position_matrix:
+        if positions or not len(prices) or len(matrix) % len(prices):
+            raise InvalidInput(
+                "position_matrix replaces positions, and has a value for each approach and price."
+            )
+        positions = list(np.asarray(matrix).reshape(-1, len(prices)))
+    return Samples(
+        prices,
+        positions,
         optional(batch.times_ns),
         optional(batch.bids),
         optional(batch.asks),

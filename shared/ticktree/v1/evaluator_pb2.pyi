@@ -90,6 +90,7 @@ class SampleBatch(_message.Message):
     BIDS_FIELD_NUMBER: _builtins.int
     ASKS_FIELD_NUMBER: _builtins.int
     REBASE_FIELD_NUMBER: _builtins.int
+    POSITION_MATRIX_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """The data set's name. Track does not need it."""
     first_index: _builtins.int
@@ -118,6 +119,12 @@ class SampleBatch(_message.Message):
     def rebase(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
         """Optional. True where the price is a new reference (a roll or split), so that no gain is booked."""
 
+    @_builtins.property
+    def position_matrix(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """In place of positions, and quicker for many approaches with no fills: all of the first
+        approach's positions, then all of the second's, and so on.
+        """
+
     def __init__(
         self,
         *,
@@ -129,10 +136,11 @@ class SampleBatch(_message.Message):
         bids: _abc.Iterable[_builtins.float] | None = ...,
         asks: _abc.Iterable[_builtins.float] | None = ...,
         rebase: _abc.Iterable[_builtins.bool] | None = ...,
+        position_matrix: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_first_index", b"_first_index", "first_index", b"first_index"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_first_index", b"_first_index", "asks", b"asks", "bids", b"bids", "dataset", b"dataset", "first_index", b"first_index", "positions", b"positions", "prices", b"prices", "rebase", b"rebase", "times_ns", b"times_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_first_index", b"_first_index", "asks", b"asks", "bids", b"bids", "dataset", b"dataset", "first_index", b"first_index", "position_matrix", b"position_matrix", "positions", b"positions", "prices", b"prices", "rebase", b"rebase", "times_ns", b"times_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__first_index: _TypeAlias = _typing.Literal["first_index"]  # noqa: Y015
     _WhichOneofArgType__first_index: _TypeAlias = _typing.Literal["_first_index", b"_first_index"]  # noqa: Y015
