@@ -31,6 +31,8 @@ _CHANNEL_OPTIONS = {
     "grpc.service_config": json.dumps({"loadBalancingConfig": [{"round_robin": {}}]}),
     "grpc.service_config_disable_resolution": 1,
     "grpc.use_local_subchannel_pool": 1,
+    "grpc.enable_retries": 0,  # `retry` does it, and gRPC's own layer slows every call.
+    "grpc.enable_channelz": 0,
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 500,
     "grpc.min_reconnect_backoff_ms": 5000,  # Despite its name, the time that connecting may take.

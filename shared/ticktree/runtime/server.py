@@ -210,6 +210,7 @@ def _binding(text: str) -> Iterator[Address]:
 def _grpc_options(settings: ServerSettings) -> list[tuple[str, int]]:
     options = {
         "grpc.so_reuseport": 0,
+        "grpc.enable_channelz": 0,
         "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
         # Let clients ping, and ping them, so that a vanished client's streams are freed.
         "grpc.http2.min_ping_interval_without_data_ms": 500,
