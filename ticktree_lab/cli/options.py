@@ -23,7 +23,6 @@ import typer
 from ticktree.costs import Costs
 
 if TYPE_CHECKING:
-    from ticktree.client.connection import Connection
     from ticktree.datasets import Criteria
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
@@ -100,11 +99,6 @@ class ConnectionOptions:
         given = {name: value for name, value in vars(self).items() if value is not None}
         given["insecure"] = given.pop("token_in_clear")
         return given
-
-    def to_connection(self, target: str) -> "Connection":
-        from ticktree.client.connection import Connection
-
-        return Connection(target, **self.keywords())
 
 
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,12 +1,11 @@
 """How clients reach a service: channels, credentials and the one retry policy."""
 
-import asyncio
 import json
 import math
 import random
 import ssl
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar
@@ -119,13 +118,6 @@ class Connection:
             return grpc.secure_channel(target, self._credentials, options)
         return grpc.insecure_channel(target, options)
 
-    def aio_channel(self) -> grpc.aio.Channel:
-        """A new asyncio channel, which the caller closes."""
-        target, options = self._route()
-        if self._credentials:
-            return grpc.aio.secure_channel(target, self._credentials, options)
-        return grpc.aio.insecure_channel(target, options)
-
     def _route(self) -> tuple[str, list[tuple[str, Any]]]:
         first, *others = self._addresses
         options = [*_CHANNEL_OPTIONS.items(), ("grpc.enable_http_proxy", int(not self._local))]
@@ -162,17 +154,6 @@ class Connection:
             except (grpc.RpcError, Unavailable) as error:
                 pause, left = self._next_try(error, pause, deadline)
             time.sleep(pause)
-
-    async def retry_async(self, call: Callable[[float], Awaitable[T]]) -> T:
-        """`retry`, for asyncio."""
-        deadline = time.monotonic() + self.timeout
-        left, pause = self.timeout, 0.0
-        while True:
-            try:
-                return await call(left)
-            except (grpc.RpcError, Unavailable) as error:
-                pause, left = self._next_try(error, pause, deadline)
-            await asyncio.sleep(pause)
 
     def _next_try(
         self, cause: grpc.RpcError | Unavailable, last_pause: float, deadline: float

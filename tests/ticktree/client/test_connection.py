@@ -1,4 +1,3 @@
-import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -15,16 +14,6 @@ def say(client):
     return client.connection.retry(lambda left: client.rpc("Say")("hello", timeout=left))
 
 
-def say_async(client):
-    async def call():
-        async with client.connection.aio_channel() as channel:
-            client.channel, blocking = channel, client.channel
-            rpc, client.channel = client.rpc("Say"), blocking
-            return await client.connection.retry_async(lambda left: rpc("hello", timeout=left))
-
-    return asyncio.run(call())
-
-
 def answers(*script):
     steps = iter(script)
 
@@ -36,24 +25,22 @@ def answers(*script):
     return answer
 
 
-@pytest.mark.parametrize("call", [say, say_async])
-def test_unavailable_is_retried_and_nothing_else_is(call):
+def test_unavailable_is_retried_and_nothing_else_is():
     script = answers(Unavailable("No."), Unavailable("No."), "third", NotFound("Gone."), "unseen")
     with echo_server(script) as server, EchoClient(server.address, timeout=60) as client:
-        assert call(client) == "third"
+        assert say(client) == "third"
         with pytest.raises(NotFound, match=r"^Gone\.$"):
-            call(client)
+            say(client)
 
 
-@pytest.mark.parametrize("call", [say, say_async])
-def test_giving_up_names_the_address(call):
+def test_giving_up_names_the_address():
     with echo_server() as server:
         pass
     with (
         EchoClient(server.address, timeout=1) as client,
         pytest.raises(Unavailable, match=f"Nothing is listening at {server.address}"),
     ):
-        call(client)
+        say(client)
 
 
 def test_a_call_waits_for_a_server_that_is_starting():

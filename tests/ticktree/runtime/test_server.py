@@ -139,7 +139,7 @@ def test_readiness_follows_the_check_and_liveness_does_not():
 
 def test_idle_streams_up_to_the_limit_starve_nothing():
     async def crowd(server, client):
-        async with client.connection.aio_channel() as channel:
+        async with grpc.aio.insecure_channel(server.address) as channel:
             streams = [channel.stream_stream("/test.Echo/Chat")() for _ in range(1000)]
             for stream in streams:
                 await stream.write(b"")
