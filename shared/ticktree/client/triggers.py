@@ -1,0 +1,47 @@
+"""The next position, from the levels that the server sent ahead."""
+
+from time import time_ns as clock_ns
+
+from ticktree.settings import LARGEST
+from ticktree.ticks import CLOCK_TOLERANCE_NS
+from ticktree.v1 import decision_pb2
+
+
+class Trigger:
+    """A `Trigger` message and its decision, read once so that a price need not wait for that."""
+
+    __slots__ = ("_levels", "held", "time_ns", "valid_from_ns")
+
+    def __init__(self, message: decision_pb2.Trigger, decision: decision_pb2.Decision) -> None:
+        self.time_ns, self.held = decision.time_ns, decision.position
+        self.valid_from_ns = message.valid_from_ns
+        self._levels = (
+            message.valid_until_ns,
+            clock_ns() + CLOCK_TOLERANCE_NS,
+            decision.sequence,
+            # Whether prices may be 0 or less is the server's to say, unless the last one was.
+            1 / LARGEST if decision.price > 0 else -LARGEST / 2,
+            message.bad_below,
+            message.down_below,
+            message.up_above,
+            message.bad_above,
+            message.position_down,
+            message.position_flat,
+            message.position_up,
+        )
+
+    def position_after(self, time_ns: int, sequence: int, price: float) -> float | None:
+        """None if only the server can say, as for a tick that it would skip or refuse."""
+        until, latest, last_sequence, least, lowest, low, high, highest, down, flat, up = (
+            self._levels
+        )
+        if not (
+            self.valid_from_ns <= time_ns <= until
+            and (time_ns > self.time_ns or sequence > last_sequence)
+            and (time_ns <= latest or time_ns <= clock_ns() + CLOCK_TOLERANCE_NS)
+            and least <= price < LARGEST
+        ):
+            return None
+        if not lowest <= price <= highest:
+            return self.held
+        return down if price < low else up if price > high else flat
