@@ -4,8 +4,11 @@ from collections import deque
 from datetime import UTC, datetime
 from typing import Any
 
+import numpy as np
+
+from predictor_service.core import records
+from predictor_service.core.engine import Records
 from predictor_service.core.instrument import decision_of
-from predictor_service.tasks import Observe
 from ticktree.decisions import Decision
 from ticktree.instruments import InstrumentInfo
 from ticktree.runtime.logs import log
@@ -14,19 +17,22 @@ from ticktree.settings import Settings
 
 class Audit:
     def __init__(self) -> None:
-        # The hot path only appends here.
-        self.observed: deque[Observe] = deque()
+        # The hot path only appends here: a name, and the bytes of some ROWs.
+        self._traded: deque[tuple[str, bytes]] = deque()
+
+    def traded(self, name: str, outcome: Records, rows: Records) -> None:
+        """Note live ticks that changed the position."""
+        self._traded.append((name, rows[: outcome["accepted"].item()].tobytes()))
+
+    def loaded(self, name: str, outcome: Records) -> None:
+        last = _fields(decision_of(outcome["decision"][0]))
+        log("history_loaded", instrument=name, accepted=int(outcome["accepted"][0]), **last)
 
     def flush(self) -> None:
-        for _ in range(len(self.observed)):
-            task = self.observed.popleft()
-            accepted = int(task.outcome["accepted"][0])
-            if task.is_history:
-                last = _fields(decision_of(task.outcome["decision"][0]))
-                log("history_loaded", instrument=task.name, accepted=accepted, **last)
-                continue
-            for row in task.rows[:accepted]:
-                _position(task.name, decision_of(row["decision"]), float(row["previous_position"]))
+        for _ in range(len(self._traded)):
+            name, rows = self._traded.popleft()
+            for row in np.frombuffer(rows, records.ROW):
+                _position(name, decision_of(row["decision"]), float(row["previous_position"]))
 
     def changed(
         self,

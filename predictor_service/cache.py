@@ -1,6 +1,8 @@
 """This replica's copies of instruments. Dropping one is always safe: the store has it all."""
 
+import struct
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -8,6 +10,10 @@ from predictor_service.core.instrument import Instrument
 
 # Trimming sorts every copy, so a full cache must not do it at each load.
 _SLACK = 1.25
+_skipped = struct.Struct("<8xqq").unpack_from  # From the start of an OUTCOME.
+
+# What became of a batch: an OUTCOME's bytes, and the copy's head and generation at that moment.
+Observed = tuple[bytes, bytes, int]
 
 
 @dataclass(slots=True, eq=False)
@@ -28,6 +34,18 @@ class Copy:
     skipped_repeated: int = 0
     skipped_older: int = 0
 
+    def has_lost(self, generation: int, acknowledged: int) -> bool:
+        """Whether it has fewer ticks than a caller was told that this generation has."""
+        assert self.instrument is not None
+        return generation == self.generation and self.instrument.ticks < acknowledged
+
+    def observed(self, outcome: bytes) -> Observed:
+        """Count what a batch's OUTCOME says was skipped, and make its answer."""
+        repeated, older = _skipped(outcome)
+        self.skipped_repeated += repeated
+        self.skipped_older += older
+        return outcome, self.head, self.generation
+
 
 class Cache(dict[str, Copy]):
     def __init__(self, most_copies: int, most_bytes: int) -> None:
@@ -36,6 +54,13 @@ class Cache(dict[str, Copy]):
 
     def __missing__(self, name: str) -> Copy:
         return self.setdefault(name, Copy(name))
+
+    def release(self, copies: Iterable[Copy]) -> None:
+        """Unlock copies, and forget those that hold no instrument."""
+        for copy in copies:
+            if copy.instrument is None:
+                self.pop(copy.name, None)
+            copy.lock.release()
 
     def make_room(self, size: int) -> None:
         """Count a copy that was just loaded. A burst of loads does not wait for the next trim."""

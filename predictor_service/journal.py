@@ -10,7 +10,7 @@ from predictor_service.cache import Cache, Copy
 from predictor_service.core.instrument import Instrument
 from predictor_service.counters import Counters
 from predictor_service.store import heads
-from predictor_service.store.contract import ENTRY_OVERHEAD, Lag, Reply, Request, Store
+from predictor_service.store.contract import ENTRY_OVERHEAD, Lag, Reply, Request, Store, reading
 from predictor_service.tasks import Task
 from ticktree.errors import DataLoss, NotFound, TicktreeError, Unavailable, Unsupported
 from ticktree.names import check_name
@@ -26,7 +26,7 @@ _SLOWEST_BYTES_A_SECOND = 2e6
 # History pauses for this multiple of its working time, for so long after the last live tick.
 _HISTORY_PAUSES, _LIVE_SECONDS, _LONGEST_PAUSE_SECONDS = 3, 0.1, 0.01
 
-_by_name = attrgetter("name")
+_by_name, _copy_of = attrgetter("name"), attrgetter("copy")
 
 
 class Journal:
@@ -61,10 +61,7 @@ class Journal:
                 task.copy.instrument = None  # It may have been left half changed.
             raise
         finally:
-            for task in held:
-                if task.copy.instrument is None:
-                    self._cache.pop(task.name, None)
-                task.copy.lock.release()
+            self._cache.release(map(_copy_of, held))
 
     def _give_way(self, busy_since: float) -> float:
         """While live ticks are coming, history leaves them most of the processor and the store."""
@@ -86,22 +83,24 @@ class Journal:
         if not sent:
             return []
         start = monotonic()
-        try:
-            replies = self._store.exchange(requests, deadline)
-        except TicktreeError as error:
-            replies = [error] * len(sent)
+        replies = self._store.exchange(requests, deadline)()
         self._counters.store_seconds.observe(monotonic() - start)
         pending = []
         for task, request, reply in zip(sent, requests, replies, strict=True):
-            try:
-                if not self._take(task, request, reply):
-                    pending.append(task)
-            except Unavailable as error:
-                self._counters.store_errors += 1
-                task.error = error
-            except TicktreeError as error:
-                task.copy.instrument, task.error = None, _about(task.name, error)
+            if not self.settle(task, request, reply):
+                pending.append(task)
         return pending
+
+    def settle(self, task: Task, request: Request, reply: Reply) -> bool:
+        """Apply what the store said. Returns whether the task has ended, well or not."""
+        try:
+            return self._take(task, request, reply)
+        except Unavailable as error:
+            self._counters.store_errors += 1
+            task.error = error
+        except TicktreeError as error:
+            task.copy.instrument, task.error = None, _about(task.name, error)
+        return True
 
     def _request(self, task: Task, deadline: float) -> Request | None:
         """What to ask the store next, or None if that finished the task."""
@@ -109,7 +108,7 @@ class Journal:
         instrument = copy.instrument or self._load(task, deadline)
         if task.loaded_at and not task.fresh:
             # Nothing may be appended to a log that turns out to be damaged, or too new to read.
-            return Request(task.name, copy.head)
+            return reading(task.name, copy.head)
         try:
             entry = task.next_entry(instrument)
         except TicktreeError:
@@ -120,9 +119,9 @@ class Journal:
             epoch = copy.head[heads.EPOCH]
             if task.revises:
                 epoch = heads.epoch(copy.generation, instrument.revision + 1)
-            return Request(task.name, copy.head, entry, epoch, heads.new_token())
+            return task.name, copy.head, entry, epoch, heads.new_token()
         if not task.fresh:
-            return Request(task.name, copy.head)
+            return reading(task.name, copy.head)
         task.finish(instrument)
         return None
 
@@ -145,14 +144,14 @@ class Journal:
         return instrument
 
     def _take(self, task: Task, request: Request, reply: Reply) -> bool:
-        """Apply what the store said. Returns whether the task is done."""
+        _, known, sent, _, token = request
         if type(reply) is bytes:
             task.fresh = True
-            return bool(request.entry) and self._apply(task, reply, request.entry, own=True)
+            return bool(sent) and self._apply(task, reply, sent, own=True)
         if not isinstance(reply, Lag):
             raise reply if isinstance(reply, TicktreeError) else _not_found(task.name)
         heads.check(reply.head)
-        if reply.first != request.known:
+        if reply.first != known:
             self._lose_track(task, reply)
             return False
         if not reply.entries:
@@ -163,18 +162,21 @@ class Journal:
             heads.check(head)
             if int(head[heads.INDEX]) != int(task.copy.head[heads.INDEX]) + 1:
                 raise DataLoss("An entry of the log is missing.")
-            done |= self._apply(task, head, entry, own=head[heads.TOKEN] == request.token)
+            done |= self._apply(task, head, entry, own=head[heads.TOKEN] == token)
         return done
 
-    def _apply(self, task: Task, head: bytes, entry: bytes, own: bool) -> bool:
-        copy = task.copy
-        instrument = copy.instrument
-        assert instrument is not None
+    def move_on(self, copy: Copy, head: bytes, entry: bytes, may_snapshot: bool) -> None:
+        """Count an entry that is about to be applied."""
         copy.head = head
         copy.log_entries += 1
-        copy.log_bytes += len(entry) + ENTRY_OVERHEAD
-        if (own or task.loaded_at) and copy.log_bytes > max(copy.snapshot_bytes, LEAST_LOG_BYTES):
+        size = copy.log_bytes = copy.log_bytes + len(entry) + ENTRY_OVERHEAD
+        if size > LEAST_LOG_BYTES and size > copy.snapshot_bytes and may_snapshot:
             self.snapshots_due[copy] = None
+
+    def _apply(self, task: Task, head: bytes, entry: bytes, own: bool) -> bool:
+        instrument = task.copy.instrument
+        assert instrument is not None
+        self.move_on(task.copy, head, entry, own or bool(task.loaded_at))
         if own:
             return task.landed(instrument, entry)
         entries.apply(instrument, entry)

@@ -11,7 +11,7 @@ from predictor_service.observing import error_to_proto, observe
 from predictor_service.predictor import Predictor
 from predictor_service.snapshots import MAX_SNAPSHOT_BYTES
 from predictor_service.streams import Streams
-from predictor_service.wire import RecordEncoder
+from predictor_service.wire import record_encoder
 from ticktree.client.predictor_messages import (
     FILE_CHUNK_BYTES,
     instrument_to_proto,
@@ -35,7 +35,7 @@ _STORE_SECONDS = 5.0
 _TRANSFER_SECONDS = 60.0
 _PAGE_SIZE = 500
 
-_encode_answer = RecordEncoder(records.ANSWER, pb.Answer).encode
+_encode_answer = record_encoder(records.ANSWER, pb.Answer)
 
 
 def _deadline(context: Context, longest: float = _STORE_SECONDS) -> float:
@@ -65,13 +65,14 @@ class PredictorServicer:
             "ImportInstrument": Method(self.import_instrument, Role.ADMIN),
         }
 
-    def observe(self, request: pb.ObserveRequest, context: Context) -> pb.ObserveResponse:
-        response, tasks = observe(self._predictor, request, _deadline(context))
-        errors = [task.error for task in tasks if task.error]
+    def observe(self, request: pb.ObserveRequest, context: Context) -> bytes:
+        response, _, errors = observe(self._predictor, request, _deadline(context))
         if errors and (
-            len(tasks) == 1
-            or request.end_on_error
-            or all(type(task.error) is Unavailable for task in tasks)
+            request.end_on_error
+            or (
+                len(errors) == len(request.batches)
+                and (len(errors) == 1 or all(type(error) is Unavailable for error in errors))
+            )
         ):
             raise errors[0]
         return response
@@ -80,7 +81,7 @@ class PredictorServicer:
         self,
         requests: Iterator[pb.ObserveRequest],
         context: Context,
-        send: Callable[[pb.ObserveResponse], None],
+        send: Callable[[bytes], None],
     ) -> None:
         end = monotonic() + context.time_remaining()
 
@@ -90,10 +91,10 @@ class PredictorServicer:
 
         self._streams.serve(requests, send, deadline)
 
-    def predict(self, request: pb.PredictRequest, context: Context) -> pb.Answer:
+    def predict(self, request: pb.PredictRequest, context: Context) -> bytes:
         return self._answer(request, None, context)
 
-    def get_position(self, request: pb.GetPositionRequest, context: Context) -> pb.Answer:
+    def get_position(self, request: pb.GetPositionRequest, context: Context) -> bytes:
         held = request.held_position if request.HasField("held_position") else None
         return self._answer(request, held, context)
 
@@ -102,10 +103,10 @@ class PredictorServicer:
         request: pb.PredictRequest | pb.GetPositionRequest,
         held: float | None,
         context: Context,
-    ) -> pb.Answer:
+    ) -> bytes:
         now = request.time_ns if request.HasField("time_ns") else time_ns()
         answer = self._predictor.answer(request.name, now, held, _deadline(context))
-        return pb.Answer.FromString(_encode_answer(answer.tobytes()))
+        return _encode_answer(answer.tobytes())
 
     def create_instrument(
         self, request: pb.CreateInstrumentRequest, context: Context

@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from time import monotonic, time_ns
 
-from predictor_service.observing import observe
+from predictor_service.observing import Endings, observe
 from predictor_service.predictor import Predictor
 from predictor_service.store import heads
-from predictor_service.tasks import Observe
 from ticktree.client.predictor_messages import MAX_BATCHES
 from ticktree.errors import NotFound, TicktreeError, Unavailable
 from ticktree.v1 import predictor_pb2 as pb
@@ -19,12 +18,14 @@ HEARTBEAT_SECONDS = 0.2
 _POLL_PATIENCE_SECONDS = 0.5
 _PUSH_PATIENCE_SECONDS = 2.0
 _GONE = b""
+# Wire forms merge by being joined.
+_PUSHED = pb.ObserveResponse(pushed=True).SerializeToString()
 # Matches no epoch: a close is news although the log has not changed.
 _BY_CLOCK = b"clock"
 
 
 class _Stream:
-    def __init__(self, send: Callable[[pb.ObserveResponse], None]) -> None:
+    def __init__(self, send: Callable[[bytes], None]) -> None:
         self.send = send
         # Held from working out a message until it is sent, so that none overtakes a newer one.
         self.lock = threading.Lock()
@@ -36,12 +37,13 @@ class _Stream:
         # The time up to which the caller has been told of closes.
         self.clock_ns = time_ns()
 
-    def note(self, tasks: list[Observe]) -> None:
-        for task in tasks:
-            if not task.error:
-                self.told[task.name] = task.head
-            elif isinstance(task.error, NotFound) and task.name in self.told:
-                self.told[task.name] = _GONE
+    def note(self, endings: Endings) -> None:
+        told = self.told
+        for name, ending in endings:
+            if not isinstance(ending, TicktreeError):
+                told[name] = ending[1]
+            elif isinstance(ending, NotFound) and name in told:
+                told[name] = _GONE
 
 
 class Streams:
@@ -54,7 +56,7 @@ class Streams:
     def serve(
         self,
         requests: Iterator[pb.ObserveRequest],
-        send: Callable[[pb.ObserveResponse], None],
+        send: Callable[[bytes], None],
         deadline: Callable[[], float],
     ) -> None:
         stream = _Stream(send)
@@ -62,12 +64,12 @@ class Streams:
         try:
             for request in requests:
                 with stream.lock:
-                    response, tasks = observe(self._predictor, request, deadline())
-                    for task in tasks:
-                        if task.error and (request.end_on_error or type(task.error) is Unavailable):
-                            raise task.error
+                    response, endings, errors = observe(self._predictor, request, deadline())
+                    for error in errors:
+                        if request.end_on_error or type(error) is Unavailable:
+                            raise error
                     send(response)
-                    stream.note(tasks)
+                    stream.note(endings)
                     stream.triggers |= request.triggers
                     stream.sent_at = monotonic()
         finally:
@@ -123,13 +125,12 @@ class Streams:
                 for name in untold[:MAX_BATCHES]:
                     request.batches.add(instrument=name)
                 deadline = monotonic() + _PUSH_PATIENCE_SECONDS
-                response, tasks = observe(self._predictor, request, deadline)
-                if any(type(task.error) is Unavailable for task in tasks):
+                response, endings, errors = observe(self._predictor, request, deadline)
+                if Unavailable in map(type, errors):
                     return
-                response.pushed = True
-                stream.send(response)
-                for task in tasks:
-                    stream.told[task.name] = news[task.name] if task.error else task.head
+                stream.send(response + _PUSHED)
+                for name, ending in endings:
+                    stream.told[name] = ending[1] if isinstance(ending, tuple) else news[name]
                 stream.sent_at, stream.clock_ns = monotonic(), now_ns
         finally:
             stream.pushing = False

@@ -1,6 +1,5 @@
 """What callers want done to an instrument, in the terms that the journal runs."""
 
-import struct
 from collections.abc import Callable
 from time import time_ns
 from typing import Generic, TypeVar
@@ -8,7 +7,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from predictor_service import entries
-from predictor_service.cache import Copy
+from predictor_service.audit import Audit
+from predictor_service.cache import Copy, Observed
 from predictor_service.core import batches, records
 from predictor_service.core.instrument import NO_ROWS, Instrument, new_outcome
 from ticktree.errors import DataLoss, TicktreeError
@@ -21,7 +21,9 @@ ENTRY_BYTES = 64 * 1024
 # A longer batch is history, whose changes of position nobody traded on.
 LIVE_TICKS = 256
 
-_SKIPPED = struct.Struct("<8xqq")  # The start of an OUTCOME.
+# A TickBatch's instrument, first row, acknowledged generation and acknowledged ticks; and then
+# the bytes of each column of `Ticks`, of which one that is absent is empty.
+Batch = tuple[str, int, int, int, *tuple[bytes, ...]]
 
 
 class Task:
@@ -99,29 +101,15 @@ class Change(Read[T]):
 class Observe(Task):
     """Stores and applies a batch of ticks, which is checked whole before any of it is stored."""
 
-    first_row = 0
-    # What the caller last had acknowledged.
-    acknowledged_generation = acknowledged_ticks = 0
     validate_only = False
-    changes = 0
+    _changes = 0
     # The next part to store, and the generation that all parts were checked against.
     _next = _checked_for = 0
+    _observed: Observed
 
-    # Once it is done: an OUTCOME's bytes, and the copy's head and generation at that moment.
-    result: bytes
-    head: bytes
-    generation: int
-
-    def __init__(
-        self,
-        name: str,
-        columns: tuple[bytes, ...],
-        latest_ns: int,
-        all_decisions: bool,
-        trigger: bool,
-    ) -> None:
-        """`columns` are the bytes of each column of `Ticks`; one that is absent is empty."""
-        self.name, self._latest_ns, self._trigger = name, latest_ns, trigger
+    def __init__(self, batch: Batch, latest_ns: int, all_decisions: bool, trigger: bool) -> None:
+        self.name, self.first_row, self._generation, self._acknowledged, *columns = batch
+        self._latest_ns, self._trigger = latest_ns, trigger
         self.count = count = len(columns[0]) // 8
         self.outcome = new_outcome()
         if count <= LIVE_TICKS:
@@ -134,13 +122,10 @@ class Observe(Task):
 
     def next_entry(self, instrument: Instrument) -> bytes:
         generation = self.copy.generation
-        if (
-            generation == self.acknowledged_generation
-            and instrument.ticks < self.acknowledged_ticks
-        ):
+        if self.copy.has_lost(self._generation, self._acknowledged):
             raise DataLoss(
                 f"The store has lost ticks of {self.name!r}: it has {instrument.ticks:,} of the "
-                f"{self.acknowledged_ticks:,} acknowledged; send again those after time "
+                f"{self._acknowledged:,} acknowledged; send again those after time "
                 f"{instrument.decision.time_ns}."
             )
         if len(self._parts) > 1 and self._checked_for != generation:
@@ -164,7 +149,7 @@ class Observe(Task):
         return instrument.check(self._parts[part], self._latest_ns, first_row)
 
     def _advance(self, instrument: Instrument, packed: bytes) -> None:
-        self.changes += instrument.advance(packed, self.outcome, self.rows, self._trigger)
+        self._changes += instrument.advance(packed, self.outcome, self.rows, self._trigger)
         self._next += 1
 
     def landed(self, instrument: Instrument, entry: bytes) -> bool:
@@ -179,8 +164,12 @@ class Observe(Task):
             self._advance(instrument, batches.NO_TICKS)
         if not self.count and (flat := instrument.flat_by_clock(time_ns())) is not None:
             self.outcome["decision"], self.outcome["has_trigger"] = flat, False
-        copy = self.copy
-        self.result, self.head, self.generation = self.outcome.tobytes(), copy.head, copy.generation
-        repeated, older = _SKIPPED.unpack_from(self.result)
-        copy.skipped_repeated += repeated
-        copy.skipped_older += older
+        self._observed = self.copy.observed(self.outcome.tobytes())
+
+    def conclude(self, audit: Audit) -> Observed | TicktreeError:
+        """Once it has run: put its changes of position on record, and say how it ended."""
+        if self._changes and self.is_history:
+            audit.loaded(self.name, self.outcome)
+        elif self._changes:
+            audit.traded(self.name, self.outcome, self.rows)
+        return self.error or self._observed

@@ -3,7 +3,7 @@
 A method that cannot confirm its effect by the deadline raises `Unavailable`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -15,18 +15,16 @@ PAGE_BYTES = 128 * 1024
 ENTRY_OVERHEAD = 100
 
 
-class Request(NamedTuple):
-    """Asks for the entries after `known`, and appends `entry` if there is one.
+# A name, a known head, an entry, its epoch and its token. (Naming them would slow every tick.)
+#
+# It asks for the entries after the known head, and appends the entry unless that is empty. The
+# entry is appended only if the known head is in the log, the epoch has not changed since, the
+# entries between fit one page, and none of them has this token already.
+Request = tuple[str, bytes, bytes, bytes, bytes]
 
-    The entry is appended only if `known` is in the log, the epoch has not changed since, the
-    entries between fit one page, and none of them has this token already.
-    """
 
-    name: str
-    known: bytes
-    entry: bytes = b""
-    epoch: bytes = b""
-    token: bytes = b""
+def reading(name: str, known: bytes) -> Request:
+    return name, known, b"", b"", b""
 
 
 class Lag(NamedTuple):
@@ -45,8 +43,14 @@ Reply = bytes | Lag | TicktreeError | None
 
 
 class Store(Protocol):
-    def exchange(self, requests: Sequence[Request], deadline: float) -> list[Reply]:
-        """Serve each request in one atomic step, and all of them in one round trip."""
+    # Whether `exchange` returns before the work is done.
+    works_meanwhile: bool
+
+    def exchange(self, requests: Sequence[Request], deadline: float) -> Callable[[], list[Reply]]:
+        """Serve each request in one atomic step, and all of them in one round trip.
+
+        Call the result once, for the replies, which may be errors.
+        """
 
     def heads(self, names: Sequence[str], deadline: float) -> list[Reply]:
         """The latest heads, as a hint: unlike `exchange`, this confirms nothing."""

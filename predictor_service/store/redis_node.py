@@ -1,10 +1,12 @@
 """One Redis server: pipelines on bare connections, which cost far less than the client object."""
 
 import math
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import hiredis
@@ -14,18 +16,49 @@ from redis.exceptions import AuthenticationError, NoPermissionError, RedisError,
 from redis.retry import Retry
 
 from predictor_service.store.redis_scripts import SOURCES
-from ticktree.errors import Unavailable, Unsupported
+from ticktree.errors import TicktreeError, Unavailable, Unsupported
 
 Command = tuple[bytes | int, ...]
+# Gives the replies to commands that have been sent. Call it once.
+Wait = Callable[[], list[Any]]
 
 # A server that says nothing for this long is tried afresh, as another may have taken over.
 _SILENCE_SECONDS = 1.0
 _WAIT_MILLISECONDS = 500
 # A replica that left may be being promoted, so writes go on waiting for it for this long.
 REPLICA_GRACE_SECONDS = 5.0
+# Sleeping and waking take as long as a nearby Redis does. So if its last reply came within this
+# time, the next is watched for, for as long.
+_WATCH_SECONDS = 150e-6
+_CAN_WATCH = hasattr(os, "sched_yield")
 _IDLE_CONNECTIONS = 64
 _OLDEST_MAJOR_VERSION = 7
 _pack: Callable[[Any], bytes] = hiredis.pack_command  # Its stub allows only tuples of one.
+
+
+def _write(connection: Any, commands: Sequence[Command], deadline: float) -> None:
+    if (left := deadline - time.monotonic()) < _SILENCE_SECONDS:
+        connection.update_current_socket_timeout(max(left, 0.001))
+    connection.send_packed_command([b"".join(map(_pack, commands))], False)
+
+
+def _watch(connection: Any, until: float) -> None:
+    while not connection.can_read(0) and time.monotonic() < until:
+        os.sched_yield()  # Redis may be waiting for this same core.
+
+
+def _read(connection: Any, count: int, deadline: float) -> list[Any]:
+    if (left := deadline - time.monotonic()) < _SILENCE_SECONDS:
+        connection.update_current_socket_timeout(max(left, 0.001))
+    replies: list[Any] = []
+    while len(replies) < count:
+        try:
+            replies.append(connection.read_response())
+        except ResponseError as error:
+            replies.append(error)
+    if left < _SILENCE_SECONDS:
+        connection.update_current_socket_timeout(_SILENCE_SECONDS)
+    return replies
 
 
 class Node:
@@ -36,33 +69,49 @@ class Node:
         self._connect = self._options.pop("connection_class", redis.Connection)
         self.address = options.get("path") or f"{options['host']}:{options['port']}"
         self._idle: deque[Any] = deque(maxlen=_IDLE_CONNECTIONS)
+        self._answers_soon = False
 
     def validate(self) -> None:
         """Raise TypeError or ValueError if a connection could not take the options."""
         self._connect(**self._options)
 
-    def call(self, commands: Sequence[Command], deadline: float) -> list[Any]:
+    def send(self, commands: Sequence[Command], deadline: float) -> Wait:
         """Send once. A command that Redis refuses has a `ResponseError` for its reply."""
         try:
             try:
                 connection = self._idle.pop()
             except IndexError:
                 connection = self._open(deadline)
-            replies = self._send(connection, commands, deadline)
-        except (AuthenticationError, NoPermissionError):
-            raise Unsupported(f"Redis at {self.address} refused the credentials.") from None
+            _write(connection, commands, deadline)
         except (RedisError, OSError) as error:
-            self.close()
-            silent = isinstance(error, redis.TimeoutError)
-            cause = "did not answer in time" if silent else "cannot be reached"
-            if "certificate" in str(error):
-                cause = "failed the check of TLS certificates"
-            raise Unavailable(f"Redis at {self.address} {cause}.") from None
+            raise self._trouble(error) from None
+        return partial(self._receive, connection, len(commands), deadline)
+
+    def _receive(self, connection: Any, count: int, deadline: float) -> list[Any]:
+        start = time.monotonic()
+        try:
+            if self._answers_soon:
+                self._answers_soon = False  # So that only one thread at a time watches.
+                _watch(connection, start + _WATCH_SECONDS)
+            replies = _read(connection, count, deadline)
+        except (RedisError, OSError) as error:
+            raise self._trouble(error) from None
+        self._answers_soon = _CAN_WATCH and time.monotonic() - start < _WATCH_SECONDS
         self._idle.append(connection)
         return replies
 
+    def _trouble(self, error: Exception) -> TicktreeError:
+        if isinstance(error, AuthenticationError | NoPermissionError):
+            return Unsupported(f"Redis at {self.address} refused the credentials.")
+        self.close()
+        silent = isinstance(error, redis.TimeoutError)
+        cause = "did not answer in time" if silent else "cannot be reached"
+        if "certificate" in str(error):
+            cause = "failed the check of TLS certificates"
+        return Unavailable(f"Redis at {self.address} {cause}.")
+
     def ask(self, command: Command, deadline: float) -> Any:
-        (reply,) = self.call([command], deadline)
+        (reply,) = self.send([command], deadline)()
         if isinstance(reply, ResponseError):
             raise self.refusal(reply)
         return reply
@@ -72,22 +121,6 @@ class Node:
         if isinstance(error, redis.OutOfMemoryError):
             cause = "it is out of memory"
         return Unavailable(f"Redis at {self.address} refused a command: {cause}.")
-
-    def _send(self, connection: Any, commands: Sequence[Command], deadline: float) -> list[Any]:
-        left = deadline - time.monotonic()
-        hurried = left < _SILENCE_SECONDS
-        if hurried:
-            connection.update_current_socket_timeout(max(left, 0.001))
-        connection.send_packed_command([b"".join(map(_pack, commands))], False)
-        replies = []
-        for _ in commands:
-            try:
-                replies.append(connection.read_response())
-            except ResponseError as error:
-                replies.append(error)
-        if hurried:
-            connection.update_current_socket_timeout(_SILENCE_SECONDS)
-        return replies
 
     def _open(self, deadline: float) -> Any:
         patience = min(max(deadline - time.monotonic(), 0.001), _SILENCE_SECONDS)
@@ -121,18 +154,22 @@ class Primary(Node):
         self.replicas = replicas or 0
         self.durable = False
 
-    def confirmed(self, commands: Sequence[Command], deadline: float) -> list[Any]:
-        """`call`, and then wait until the replicas have all that this connection wrote."""
+    def send_confirmed(self, commands: Sequence[Command], deadline: float) -> Wait:
+        """`send`, and then wait until the replicas have all that this connection wrote."""
         wanted = self.replicas
         if not (wanted or self._may_fail_over):
-            replies = self.call(commands, deadline)
-            if self.replicas:  # Found by a new connection's inspection, too late for this call.
-                raise Unavailable(f"Redis at {self.address} has replicas yet to be waited for.")
-            return replies
+            wait = self.send(commands, deadline)
+            if not self.replicas:
+                return wait
+            wait()  # A new connection's inspection found them, too late for this call.
+            raise Unavailable(f"Redis at {self.address} has replicas yet to be waited for.")
         left = int((deadline - time.monotonic()) * 800)
-        wait = (b"WAIT", wanted, min(max(left, 1), _WAIT_MILLISECONDS))
         # A replica that has just joined may be promoted before the next inspection counts it.
-        *replies, reached, role = self.call([*commands, wait, (b"ROLE",)], deadline)
+        checks = (b"WAIT", wanted, min(max(left, 1), _WAIT_MILLISECONDS)), (b"ROLE",)
+        return partial(self._confirm, self.send([*commands, *checks], deadline))
+
+    def _confirm(self, wait: Wait) -> list[Any]:
+        *replies, reached, role = wait()
         if self._fixed_replicas is None and type(role) is list and role[0] == b"master":
             self.replicas = max(self.replicas, len(role[2]))
         if isinstance(reached, ResponseError):
@@ -158,7 +195,8 @@ class Primary(Node):
     def _open(self, deadline: float) -> Any:
         connection = super()._open(deadline)
         loads: list[Command] = [(b"SCRIPT", b"LOAD", source) for source in SOURCES]
-        info, *loaded = self._send(connection, [(b"INFO",), *loads], deadline)
+        _write(connection, [(b"INFO",), *loads], deadline)
+        info, *loaded = _read(connection, 1 + len(loads), deadline)
         if not isinstance(info, ResponseError):
             self._read_info(info, may_lower=False)
         for reply in (info, *loaded):

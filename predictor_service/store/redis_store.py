@@ -2,24 +2,35 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from redis.crc import key_slot
-from redis.exceptions import AskError, ClusterDownError, NoScriptError, ReadOnlyError, TryAgainError
+from redis.exceptions import (
+    AskError,
+    ClusterDownError,
+    NoScriptError,
+    ReadOnlyError,
+    RedisError,
+    TryAgainError,
+)
 
 from predictor_service.store import heads, redis_scripts
-from predictor_service.store.contract import Lag, Reply, Request
-from predictor_service.store.redis_node import Command, Primary
+from predictor_service.store.contract import Lag, Reply, Request, reading
+from predictor_service.store.redis_node import Command, Primary, Wait
+from predictor_service.store.redis_scripts import APPEND_TICKS, EXCHANGE
 from predictor_service.store.redis_topology import Topology
 from ticktree.errors import DataLoss, TicktreeError, Unavailable, Unsupported
 
 # Redis runs one command at a time, so a larger one would hold up every other caller.
 CHUNK_BYTES = 64 * 1024
 _CHUNKS_A_TRIP = 4
+# A request counts as this beside its entry, so that one script call serves 64 instruments at most.
+_REQUEST_BYTES = CHUNK_BYTES // 64
+_ONLY_BYTES = frozenset([bytes])
 _MOST_CHUNKS = 4096
 _PAUSE_SECONDS = 0.05
 _DISCARD_SECONDS = 0.1
@@ -47,14 +58,24 @@ def keys_of(name: str) -> Keys:
 
 
 class RedisStore:
+    works_meanwhile = True
+
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
+        self._call_bytes = 0 if topology.is_cluster else CHUNK_BYTES
 
     def _run(
-        self, slots: Sequence[int], commands: Sequence[Command], deadline: float, confirm: bool
+        self,
+        slots: Sequence[int],
+        commands: Sequence[Command],
+        deadline: float,
+        confirm: bool,
+        first_try: Wait | None = None,
     ) -> list[Any]:
         """Each command's reply or error. They are safe to repeat, and are until the deadline."""
-        replies = self._try(slots, commands, deadline, confirm)
+        replies = (first_try or self._try(slots, commands, deadline, confirm))()
+        if _Passing not in map(type, replies):
+            return replies
         while failed := [index for index, reply in enumerate(replies) if type(reply) is _Passing]:
             if time.monotonic() + 2 * _PAUSE_SECONDS > deadline:
                 return [
@@ -67,7 +88,7 @@ class RedisStore:
                 [commands[index] for index in failed],
                 deadline,
                 confirm,
-            )
+            )()
             for index, reply in zip(failed, again, strict=True):
                 replies[index] = reply
             if any(type(reply) is _Passing for reply in again):
@@ -76,21 +97,28 @@ class RedisStore:
 
     def _try(
         self, slots: Sequence[int], commands: Sequence[Command], deadline: float, confirm: bool
-    ) -> list[Any]:
+    ) -> Wait:
         if primary := self._topology.only_primary:
-            return _call(primary, commands, deadline, confirm)
+            return _send(primary, commands, deadline, confirm)
         places = defaultdict(list)
         try:
             for index, slot in enumerate(slots):
                 places[self._topology.primary(slot)].append(index)
         except Unavailable as error:
-            return [_Passing(*error.args)] * len(commands)
-        replies: list[Any] = [None] * len(commands)
-        for primary, indexes in places.items():
-            answers = _call(primary, [commands[index] for index in indexes], deadline, confirm)
-            for index, reply in zip(indexes, answers, strict=True):
-                replies[index] = reply
-        return replies
+            return _failed(error, len(commands)).copy
+        waits = [
+            (indexes, _send(primary, [commands[index] for index in indexes], deadline, confirm))
+            for primary, indexes in places.items()
+        ]
+
+        def gather() -> list[Any]:
+            replies: list[Any] = [None] * len(commands)
+            for indexes, wait in waits:
+                for index, reply in zip(indexes, wait(), strict=True):
+                    replies[index] = reply
+            return replies
+
+        return gather
 
     def _all(
         self, keys: Keys, commands: Sequence[Command], deadline: float, confirm: bool = False
@@ -102,27 +130,48 @@ class RedisStore:
                 raise reply
         return replies
 
-    def exchange(self, requests: Sequence[Request], deadline: float) -> list[Reply]:
+    def exchange(self, requests: Sequence[Request], deadline: float) -> Callable[[], list[Reply]]:
         waits = b"1" if self._topology.has_replicas else b"0"
-        slots, commands = [], []
+        slots: list[int] = []
+        commands: list[Command] = []
+        keys: list[bytes] = []
+        arguments: list[bytes] = []
+        script = b""
+        # Requests that follow each other share a script call. A cluster allows it only one slot.
+        room = 0
         for name, known, entry, epoch, token in requests:
             slot, head, log, _ = keys_of(name)
-            ticks = entry and known.startswith(epoch)
-            script = redis_scripts.APPEND_TICKS if ticks else redis_scripts.EXCHANGE
-            slots.append(slot)
-            commands.append((b"EVALSHA", script, 2, head, log, known, entry, epoch, token, waits))
-        replies = self._run(slots, commands, deadline, confirm=True)
-        if list not in map(type, replies):
+            wanted = APPEND_TICKS if entry and known.startswith(epoch) else EXCHANGE
+            if room <= 0 or wanted is not script:
+                if keys:
+                    commands.append((b"EVALSHA", script, len(keys), *keys, *arguments, waits))
+                    keys, arguments = [], []
+                slots.append(slot)
+                script, room = wanted, self._call_bytes
+            keys += head, log
+            arguments += known, entry, epoch, token
+            room -= len(entry) + _REQUEST_BYTES
+        commands.append((b"EVALSHA", script, len(keys), *keys, *arguments, waits))
+        wait = self._try(slots, commands, deadline, True)
+        return partial(self._exchanged, requests, slots, commands, deadline, wait)
+
+    def _exchanged(
+        self,
+        requests: Sequence[Request],
+        slots: list[int],
+        commands: list[Any],
+        deadline: float,
+        wait: Wait,
+    ) -> list[Reply]:
+        replies: list[Any] = []
+        for place, each in enumerate(self._run(slots, commands, deadline, True, wait)):
+            replies += each if type(each) is list else [each] * (commands[place][2] // 2)
+        if _ONLY_BYTES.issuperset(map(type, replies)):
             return replies
-        if waits == b"0" and self._topology.has_replicas:
+        if list in map(type, replies) and commands[0][-1] == b"0" and self._topology.has_replicas:
             # Replicas came to light meanwhile, and WAIT did not cover the entries that were read.
-            return self.exchange(requests, deadline)
-        return [
-            Lag(reply[0], reply[1], list(zip(reply[2::2], reply[3::2], strict=True)))
-            if type(reply) is list
-            else reply
-            for reply in replies
-        ]
+            return self.exchange(requests, deadline)()
+        return list(map(_reply, replies))
 
     def heads(self, names: Sequence[str], deadline: float) -> list[Reply]:
         keys = [keys_of(name) for name in names]
@@ -150,7 +199,7 @@ class RedisStore:
         last_ticket = None
         while True:
             ((head, ticket, count),) = self._all(keys, [pointer], deadline)
-            (current,) = self.exchange([Request(name, _NO_HEAD)], deadline)
+            (current,) = self.exchange([reading(name, _NO_HEAD)], deadline)()
             if isinstance(current, TicktreeError):
                 raise current
             if not isinstance(current, Lag):
@@ -191,7 +240,7 @@ class RedisStore:
         except TicktreeError:
             # It would expire, but until then it could keep a full Redis full.
             soon = min(time.monotonic() + _DISCARD_SECONDS, deadline)
-            self._try([keys.slot], [(b"UNLINK", keys.staged(ticket))], soon, confirm=False)
+            self._try([keys.slot], [(b"UNLINK", keys.staged(ticket))], soon, confirm=False)()
             raise
 
     def begin(
@@ -251,19 +300,30 @@ class _Passing(Exception):
     """A failure that may pass if the command is sent again."""
 
 
-def _call(
-    primary: Primary, commands: Sequence[Command], deadline: float, confirm: bool
-) -> list[Any]:
+def _send(primary: Primary, commands: Sequence[Command], deadline: float, confirm: bool) -> Wait:
+    """Failures come as the commands' replies."""
     try:
-        replies = (primary.confirmed if confirm else primary.call)(commands, deadline)
-    except Unavailable as error:
-        return [_Passing(*error.args)] * len(commands)
-    except Unsupported as error:  # No fault of the instrument's, and an operator can mend it.
-        return [Unavailable(*error.args)] * len(commands)
+        wait = (primary.send_confirmed if confirm else primary.send)(commands, deadline)
+    except (Unavailable, Unsupported) as error:
+        return _failed(error, len(commands)).copy
+    return partial(_receive, primary, wait, len(commands))
+
+
+def _receive(primary: Primary, wait: Wait, count: int) -> list[Any]:
+    try:
+        replies = wait()
+    except (Unavailable, Unsupported) as error:
+        return _failed(error, count)
     for index, reply in enumerate(replies):
         if isinstance(reply, Exception):
             replies[index] = _failure(primary, reply)
     return replies
+
+
+def _failed(error: TicktreeError, count: int) -> list[Any]:
+    # What is unsupported is no fault of the instrument's, and an operator can mend it.
+    kind = Unavailable if isinstance(error, Unsupported) else _Passing
+    return [kind(*error.args)] * count
 
 
 def _failure(primary: Primary, error: Exception) -> Exception:
@@ -271,6 +331,18 @@ def _failure(primary: Primary, error: Exception) -> Exception:
         primary.close()  # A new connection loads the scripts and checks the server's role.
     if isinstance(error, _PASSING):
         return _Passing(*primary.refusal(error).args)
-    if "WRONGTYPE" in str(error) or "ID specified in XADD" in str(error):
-        return DataLoss("The instrument's keys in Redis are damaged.")
-    return primary.refusal(error)
+    return _damage(error) or primary.refusal(error)
+
+
+def _damage(error: Exception) -> DataLoss | None:
+    damaged = "WRONGTYPE" in str(error) or "ID specified in XADD" in str(error)
+    return DataLoss("The instrument's keys in Redis are damaged.") if damaged else None
+
+
+def _reply(raw: Any) -> Any:
+    """One instrument's part of what the exchange script returned."""
+    if type(raw) is list:
+        return Lag(raw[0], raw[1], list(zip(raw[2::2], raw[3::2], strict=True)))
+    if isinstance(raw, RedisError):
+        return _damage(raw) or Unavailable(f"Redis refused a command: {str(raw).rstrip('.')}.")
+    return raw

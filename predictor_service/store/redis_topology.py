@@ -47,6 +47,7 @@ class Topology:
         self._replicas = replicas
         match = _URL.fullmatch(url)
         self._kind = match["kind"] if match else "single"
+        self.is_cluster = self._kind == "cluster"
         urls = [url]
         if match:
             if "@" in (match["name"] or ""):
@@ -111,7 +112,7 @@ class Topology:
             address, votes = self._ask_sentinels(deadline)
             self._shards = ([0], [self._primary_at(*address)])
             return 2 * votes > len(self._seeds)
-        if self._kind == "cluster":
+        if self.is_cluster:
             ranges = self._ask_cluster(deadline)
             self._shards = (
                 [start for start, _ in ranges],

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
@@ -24,6 +24,8 @@ _BUSY_PAUSE_SECONDS = 0.001
 
 
 class SqliteStore:
+    works_meanwhile = False
+
     def __init__(self, path: Path) -> None:
         self._lock = threading.Lock()
         try:
@@ -87,34 +89,38 @@ class SqliteStore:
         for table in ("heads", "snapshots", "log"):
             self._db.execute(f"DELETE FROM {table} WHERE name = ?", [name])
 
-    def exchange(self, requests: Sequence[Request], deadline: float) -> list[Reply]:
-        with self._transaction(deadline, write=any(request.entry for request in requests)):
-            return [self._serve(request) for request in requests]
+    def exchange(self, requests: Sequence[Request], deadline: float) -> Callable[[], list[Reply]]:
+        try:
+            with self._transaction(deadline, write=any(request[2] for request in requests)):
+                replies = [self._serve(*request) for request in requests]
+        except Unavailable as error:
+            replies = [error] * len(requests)
+        return replies.copy
 
-    def _serve(self, request: Request) -> Reply:
-        head = self._head(request.name)
+    def _serve(self, name: str, known: bytes, entry: bytes, epoch: bytes, token: bytes) -> Reply:
+        head = self._head(name)
         if head is None:
             return None
-        lag = None if head == request.known else self._lag(request, head)
+        lag = None if head == known else self._lag(name, known, head)
         may_append = lag is None or (
-            head[heads.EPOCH] == request.known[heads.EPOCH]
+            head[heads.EPOCH] == known[heads.EPOCH]
             and any(each == head for each, _ in lag.entries)
-            and all(each[heads.TOKEN] != request.token for each, _ in lag.entries)
+            and all(each[heads.TOKEN] != token for each, _ in lag.entries)
         )
-        if request.entry and may_append:
-            head = heads.head(request.epoch, int(head[heads.INDEX]) + 1, request.token)
-            self._append(request.name, head, request.entry)
-            lag = lag and Lag(head, lag.first, [*lag.entries, (head, request.entry)])
+        if entry and may_append:
+            head = heads.head(epoch, int(head[heads.INDEX]) + 1, token)
+            self._append(name, head, entry)
+            lag = lag and Lag(head, lag.first, [*lag.entries, (head, entry)])
         return lag or head
 
-    def _lag(self, request: Request, head: bytes) -> Lag:
+    def _lag(self, name: str, known: bytes, head: bytes) -> Lag:
         rows = self._db.execute(
             "SELECT head, data FROM log WHERE name = ? AND number >= ? ORDER BY number",
-            [request.name, int(request.known[heads.INDEX])],
+            [name, int(known[heads.INDEX])],
         )
         first, _ = rows.fetchone() or (b"", b"")
         entries, size = [], 0
-        while first == request.known and size < PAGE_BYTES and (row := rows.fetchone()):
+        while first == known and size < PAGE_BYTES and (row := rows.fetchone()):
             entries.append(row)
             size += len(row[1]) + ENTRY_OVERHEAD
         rows.close()

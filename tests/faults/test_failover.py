@@ -9,7 +9,7 @@ from redis import ResponseError
 from predictor_service import snapshots
 from predictor_service.options import PredictorOptions
 from predictor_service.store import heads, open_store
-from predictor_service.store.contract import Request
+from predictor_service.store.contract import reading
 from predictor_service.store.redis_node import REPLICA_GRACE_SECONDS
 from predictor_service.store.redis_store import keys_of
 from tests.faults.markets import SETTINGS, market, replayed, send
@@ -65,7 +65,7 @@ def test_a_read_that_finds_the_replicas_on_its_way_waits_for_them_too(up, replic
     link.hold()
     send(client, "x", TICKS)
     store = up(closing(open_store(PredictorOptions(store=primary.url))))
-    (reply,) = store.exchange([Request("x", known)], time.monotonic() + 1)
+    (reply,) = store.exchange([reading("x", known)], time.monotonic() + 1)()
     assert isinstance(reply, Unavailable)
 
 
@@ -78,8 +78,8 @@ def test_a_replica_is_waited_for_from_the_first_write_after_it_joins(up, replica
     up(RedisServer("--replicaof", "127.0.0.1", link.port))
     eventually(lambda: replicas_online(primary) == 2)
     link.hold()
-    request = Request("x", known, b"entry", known[heads.EPOCH], heads.new_token())
-    (reply,) = store.exchange([request], time.monotonic() + 1)
+    request = ("x", known, b"entry", known[heads.EPOCH], heads.new_token())
+    (reply,) = store.exchange([request], time.monotonic() + 1)()
     assert isinstance(reply, Unavailable)
 
 
@@ -180,8 +180,9 @@ def test_a_cluster_with_slots_moved_and_primaries_lost_under_load(up, tally, soa
         traffic.flows()
     traffic.verify(*clients)
 
-    results = clients[1].observe_many(dict.fromkeys(awkward, TICKS))
-    assert [each.accepted for each in results.values()] == [30] * len(awkward)
+    for part in (TICKS.rows(0, 15), TICKS.rows(15, 30)):  # The first loads them.
+        results = clients[1].observe_many(dict.fromkeys(awkward, part))
+        assert [each.accepted for each in results.values()] == [15] * len(awkward)
     assert [each.name for each in clients[1].list()] == sorted([*awkward, *SETTINGS])
     for name in awkward:
         assert clients[0].export(name) == snapshots.encode(replayed(LZ78, TICKS))

@@ -47,6 +47,8 @@ Admit = Callable[[grpc.ServicerContext], None]
 class Method:
     """A handler with grpcio's threaded signature, and the role that may call it.
 
+    A reply is a message or its wire form.
+
     With `pushes`, it is `handler(requests, context, send)`, and any thread may call `send` until
     the handler returns. `send` blocks while the client is not reading.
     """
@@ -134,10 +136,7 @@ class Calls:
             kind, descriptor.containing_service.full_name, descriptor.name
         )
         admit = partial(self._tokens.admit, role=method.role) if self._tokens else None
-        codecs = (
-            GetMessageClass(descriptor.input_type).FromString,
-            GetMessageClass(descriptor.output_type).SerializeToString,
-        )
+        codecs = GetMessageClass(descriptor.input_type).FromString, _serialized
         if kind == "unary":
             unary = _unary(descriptor.name, method.handler, metrics, admit)
             return grpc.unary_unary_rpc_method_handler(unary, *codecs)
@@ -218,6 +217,10 @@ class Calls:
                 stream.finish(status)
 
         return call
+
+
+def _serialized(reply: Message | bytes) -> bytes:
+    return reply if isinstance(reply, bytes) else reply.SerializeToString()
 
 
 def _unary(

@@ -7,7 +7,7 @@ import pytest
 
 from predictor_service.options import PredictorOptions
 from predictor_service.store import heads, open_store
-from predictor_service.store.contract import PAGE_BYTES, Lag, Request
+from predictor_service.store.contract import PAGE_BYTES, Lag
 from tests.harness import RedisServer
 
 SNAPSHOT = bytes(range(256)) * 1000  # Several chunks.
@@ -44,8 +44,8 @@ def begin(store, name="x", replaces=b"", snapshot=SNAPSHOT):
 
 
 def ask(store, known, entry=b"", epoch=None, token=None, name="x"):
-    request = Request(name, known, entry, epoch or known[heads.EPOCH], token or heads.new_token())
-    (reply,) = store.exchange([request], soon())
+    request = (name, known, entry, epoch or known[heads.EPOCH], token or heads.new_token())
+    (reply,) = store.exchange([request], soon())()
     return reply
 
 
@@ -159,10 +159,10 @@ def test_names_stay_text(store):
     made = [begin(store, name, snapshot=name.encode()) for name in names]
     assert store.names(soon()) == sorted(names)
     requests = [
-        Request(name, head, b"a", head[heads.EPOCH], heads.new_token())
+        (name, head, b"a", head[heads.EPOCH], heads.new_token())
         for name, head in zip(names, made, strict=True)
     ]
-    assert store.exchange(requests, soon()) == store.heads(names, soon())
+    assert store.exchange(requests, soon())() == store.heads(names, soon())
     assert [store.load(name, soon())[1].decode() for name in names] == names
 
 

@@ -1,0 +1,99 @@
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import ticktree
+from predictor_service import snapshots
+from predictor_service.core.instrument import Instrument
+from predictor_service.store.redis_store import keys_of
+from tests import harness
+from tests.predictor_service.markets import MONDAY_NS, awkward_ticks
+from ticktree.durations import MINUTE
+from ticktree.settings import Settings
+
+# Enough for a bar to take three trips, and several calls of the script.
+NAMES = [f"I{number}" for number in range(150)]
+SETTINGS = [
+    Settings.from_options(style="aggressive", threshold_bps=1.0),
+    Settings.from_options(model="lz78", style="defensive", threshold_bps=1.0, bar="2m"),
+    Settings.from_options(cost_bps=0.2),
+]
+
+
+@pytest.fixture
+def scene(request, tmp_path):
+    with ExitStack() as stack:
+        redis = stack.enter_context(harness.RedisServer("--appendfsync", "everysec"))
+        sqlite = getattr(request, "param", "") == "sqlite"
+        store = f"sqlite://{tmp_path / 'store.db'}" if sqlite else redis.url
+        servers = [stack.enter_context(harness.predictor(store)) for _ in range(2)]
+        clients = [
+            stack.enter_context(ticktree.Predictor(each.address, timeout=60)) for each in servers
+        ]
+        settings = {name: SETTINGS[number % 3] for number, name in enumerate(NAMES)}
+        for name in NAMES:
+            clients[0].create(name, settings[name])
+        offline = {name: Instrument(settings[name]) for name in NAMES}
+        yield SimpleNamespace(redis=redis, servers=servers, clients=clients, offline=offline)
+
+
+@pytest.mark.parametrize("scene", ["redis", "sqlite"], indirect=True)
+def test_bars_through_two_replicas_in_turns_are_answered_as_by_one_process(scene):
+    ticks = {name: awkward_ticks(seed, 200) for seed, name in enumerate(NAMES)}
+    random, start, changes = np.random.default_rng(0), 0, 0
+    for turn in range(36):
+        stop = start + random.integers(1, 4)
+        client = scene.clients[turn // 3 % 2]
+        if turn == 20:
+            scene.clients[1].halt("I0")
+            scene.offline["I0"].change(SETTINGS[0], halted=True)
+        results = client.observe_many({name: ticks[name].rows(start, stop) for name in NAMES})
+        for name, got in results.items():
+            rows = scene.offline[name].observe(ticks[name].rows(start, stop))
+            assert got.decision == scene.offline[name].decision
+            assert (got.accepted, got.skipped) == (len(rows), stop - start - len(rows))
+            if name == "I3":
+                changes += (rows["decision"]["position"] != rows["previous_position"]).sum()
+        start = stop
+    for name, offline in scene.offline.items():
+        assert scene.clients[0].export(name) == snapshots.encode(offline)
+
+    def audited():
+        events = [each for server in scene.servers for each in server.events("position_changed")]
+        return sum(each["instrument"] == "I3" for each in events)
+
+    assert changes > 0
+    harness.eventually(lambda: audited() == changes)
+
+
+def test_trouble_with_some_instruments_of_a_bar_spares_the_others(scene):
+    client, other = scene.clients
+    client.observe_bar(MONDAY_NS, dict.fromkeys(NAMES, 100.0))
+    with scene.redis.client() as redis:
+        redis.set(keys_of("I1").log, "not a stream")
+        redis.delete(keys_of("I70").head)
+        redis.rpush(keys_of("I70").head, "not a string")
+    other.delete("I2")
+    results = client.observe_bar(MONDAY_NS + 2 * MINUTE, dict.fromkeys(NAMES, 100.1) | {"I4": 0.0})
+    failures = {name: type(each) for name, each in results.items() if isinstance(each, Exception)}
+    assert failures == {
+        "I1": ticktree.DataLoss,
+        "I2": ticktree.NotFound,
+        "I4": ticktree.InvalidInput,
+        "I70": ticktree.DataLoss,
+    }
+    for name in set(NAMES) - failures.keys():
+        assert (results[name].accepted, other.get(name).ticks) == (1, 2)
+    assert other.get("I4").ticks == 1
+
+
+def test_a_bar_is_unavailable_in_time_while_redis_is_frozen_and_then_lands_once(scene):
+    client = scene.clients[0]
+    client.observe_bar(MONDAY_NS, dict.fromkeys(NAMES, 100.0))
+    bar = MONDAY_NS + 2 * MINUTE, dict.fromkeys(NAMES, 100.1)
+    with ticktree.Predictor(scene.servers[0].address, timeout=1) as hasty, scene.redis.frozen():
+        assert {type(each) for each in hasty.observe_bar(*bar).values()} == {ticktree.Unavailable}
+    assert {each.accepted + each.skipped for each in client.observe_bar(*bar).values()} == {1}
+    assert {each.ticks for each in scene.clients[1].list()} == {2}
