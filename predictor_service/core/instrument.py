@@ -14,12 +14,14 @@ from ticktree.decisions import Control, Decision, Decisions
 from ticktree.durations import WEEK
 from ticktree.errors import InvalidInput
 from ticktree.instruments import InstrumentInfo
-from ticktree.jit import Record
+from ticktree.jit import Direct, Record
 from ticktree.settings import LARGEST, Settings
 from ticktree.ticks import Ticks
 
 NO_ROWS = np.zeros(0, records.ROW)
 _NO_MIXTURE = np.zeros(0, mixture.MIXTURE)
+
+_inspect, _advance, _answer = map(Direct, (batches.inspect, engine.advance, engine.answer))
 
 _STYLES = {
     "cost-aware": records.COST_AWARE,
@@ -130,7 +132,7 @@ class Instrument:
 
     def check(self, packed: bytes, latest_ns: int = records.LATEST, first_row: int = 0) -> bool:
         """Refuse a batch with a bad tick. Returns whether any tick would change the state."""
-        fault, row = batches.inspect(self.rules, self.state, packed, latest_ns)
+        fault, row = _inspect.call(self.rules, self.state, packed, latest_ns)
         if fault:
             raise batches.refusal(packed, fault, row, first_row)
         return row > 0
@@ -140,7 +142,7 @@ class Instrument:
     ) -> int:
         """Apply a checked batch. Returns how often the position changed."""
         while True:
-            changes = engine.advance(
+            changes = _advance.call(
                 self.rules,
                 self.state,
                 self.mixtures,
@@ -180,7 +182,7 @@ class Instrument:
     def answer(self, time_ns: int, held_position: float = math.nan) -> Records:
         """One ANSWER: the decision as it stands at a time, from a held position if one is given."""
         reply = _zeroed(records.ANSWER)
-        engine.answer(self.rules, self.state, self.offsets, time_ns, held_position, reply)
+        _answer.call(self.rules, self.state, self.offsets, time_ns, float(held_position), reply)
         return reply
 
     def flat_by_clock(self, time_ns: int) -> Records | None:

@@ -1,7 +1,6 @@
-"""One Redis server: pipelines on bare connections, which cost far less than the client object."""
+"""One Redis server: a pool of connections to it, and what must hold before it is trusted."""
 
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -9,56 +8,24 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import hiredis
 import redis
-from redis.backoff import NoBackoff
 from redis.exceptions import AuthenticationError, NoPermissionError, RedisError, ResponseError
-from redis.retry import Retry
 
+from predictor_service.store.redis_link import CAN_WATCH, Command, Link
 from predictor_service.store.redis_scripts import SOURCES
 from ticktree.errors import TicktreeError, Unavailable, Unsupported
 
-Command = tuple[bytes | int, ...]
 # Gives the replies to commands that have been sent. Call it once.
 Wait = Callable[[], list[Any]]
 
-# A server that says nothing for this long is tried afresh, as another may have taken over.
-_SILENCE_SECONDS = 1.0
 _WAIT_MILLISECONDS = 500
 # A replica that left may be being promoted, so writes go on waiting for it for this long.
 REPLICA_GRACE_SECONDS = 5.0
 # Sleeping and waking take as long as a nearby Redis does. So if its last reply came within this
 # time, the next is watched for, for as long.
 _WATCH_SECONDS = 150e-6
-_CAN_WATCH = hasattr(os, "sched_yield")
 _IDLE_CONNECTIONS = 64
 _OLDEST_MAJOR_VERSION = 7
-_pack: Callable[[Any], bytes] = hiredis.pack_command  # Its stub allows only tuples of one.
-
-
-def _write(connection: Any, commands: Sequence[Command], deadline: float) -> None:
-    if (left := deadline - time.monotonic()) < _SILENCE_SECONDS:
-        connection.update_current_socket_timeout(max(left, 0.001))
-    connection.send_packed_command([b"".join(map(_pack, commands))], False)
-
-
-def _watch(connection: Any, until: float) -> None:
-    while not connection.can_read(0) and time.monotonic() < until:
-        os.sched_yield()  # Redis may be waiting for this same core.
-
-
-def _read(connection: Any, count: int, deadline: float) -> list[Any]:
-    if (left := deadline - time.monotonic()) < _SILENCE_SECONDS:
-        connection.update_current_socket_timeout(max(left, 0.001))
-    replies: list[Any] = []
-    while len(replies) < count:
-        try:
-            replies.append(connection.read_response())
-        except ResponseError as error:
-            replies.append(error)
-    if left < _SILENCE_SECONDS:
-        connection.update_current_socket_timeout(_SILENCE_SECONDS)
-    return replies
 
 
 class Node:
@@ -68,7 +35,7 @@ class Node:
         self._options = dict(options)
         self._connect = self._options.pop("connection_class", redis.Connection)
         self.address = options.get("path") or f"{options['host']}:{options['port']}"
-        self._idle: deque[Any] = deque(maxlen=_IDLE_CONNECTIONS)
+        self._idle: deque[Link] = deque(maxlen=_IDLE_CONNECTIONS)
         self._answers_soon = False
 
     def validate(self) -> None:
@@ -77,34 +44,43 @@ class Node:
 
     def send(self, commands: Sequence[Command], deadline: float) -> Wait:
         """Send once. A command that Redis refuses has a `ResponseError` for its reply."""
+        link = None
         try:
             try:
-                connection = self._idle.pop()
+                link = self._idle.pop()
             except IndexError:
-                connection = self._open(deadline)
-            _write(connection, commands, deadline)
-        except (RedisError, OSError) as error:
-            raise self._trouble(error) from None
-        return partial(self._receive, connection, len(commands), deadline)
+                link = Link(self._connect, self._options, deadline)
+                self._prepare(link, deadline)
+            link.write(commands, deadline)
+        except (RedisError, OSError, TicktreeError) as error:
+            raise self._trouble(error, link) from None
+        return partial(self._receive, link, len(commands), deadline)
 
-    def _receive(self, connection: Any, count: int, deadline: float) -> list[Any]:
+    def _prepare(self, link: Link, deadline: float) -> None:
+        """Make a new connection fit for use."""
+
+    def _receive(self, link: Link, count: int, deadline: float) -> list[Any]:
         start = time.monotonic()
         try:
             if self._answers_soon:
                 self._answers_soon = False  # So that only one thread at a time watches.
-                _watch(connection, start + _WATCH_SECONDS)
-            replies = _read(connection, count, deadline)
+                link.watch(start + _WATCH_SECONDS)
+            replies = link.read(count, deadline)
         except (RedisError, OSError) as error:
-            raise self._trouble(error) from None
-        self._answers_soon = _CAN_WATCH and time.monotonic() - start < _WATCH_SECONDS
-        self._idle.append(connection)
+            raise self._trouble(error, link) from None
+        self._answers_soon = CAN_WATCH and time.monotonic() - start < _WATCH_SECONDS
+        self._idle.append(link)
         return replies
 
-    def _trouble(self, error: Exception) -> TicktreeError:
+    def _trouble(self, error: Exception, link: Link | None) -> TicktreeError:
+        if link:
+            link.close()
+        if isinstance(error, TicktreeError):
+            return error
         if isinstance(error, AuthenticationError | NoPermissionError):
             return Unsupported(f"Redis at {self.address} refused the credentials.")
         self.close()
-        silent = isinstance(error, redis.TimeoutError)
+        silent = isinstance(error, redis.TimeoutError | TimeoutError)
         cause = "did not answer in time" if silent else "cannot be reached"
         if "certificate" in str(error):
             cause = "failed the check of TLS certificates"
@@ -122,25 +98,10 @@ class Node:
             cause = "it is out of memory"
         return Unavailable(f"Redis at {self.address} refused a command: {cause}.")
 
-    def _open(self, deadline: float) -> Any:
-        patience = min(max(deadline - time.monotonic(), 0.001), _SILENCE_SECONDS)
-        fixed = {
-            "socket_timeout": patience,
-            "socket_connect_timeout": patience,
-            "retry": Retry(NoBackoff(), 0),
-            "protocol": 2,
-            "decode_responses": False,
-            "driver_info": None,
-        }
-        connection = self._connect(**self._options | fixed)
-        connection.connect()
-        connection.update_current_socket_timeout(_SILENCE_SECONDS)
-        return connection
-
     def close(self) -> None:
         with suppress(IndexError):
             while True:
-                self._idle.pop().disconnect()
+                self._idle.pop().close()
 
 
 class Primary(Node):
@@ -192,17 +153,15 @@ class Primary(Node):
             self.close()
             raise
 
-    def _open(self, deadline: float) -> Any:
-        connection = super()._open(deadline)
+    def _prepare(self, link: Link, deadline: float) -> None:
         loads: list[Command] = [(b"SCRIPT", b"LOAD", source) for source in SOURCES]
-        _write(connection, [(b"INFO",), *loads], deadline)
-        info, *loaded = _read(connection, 1 + len(loads), deadline)
+        link.write([(b"INFO",), *loads], deadline)
+        info, *loaded = link.read(1 + len(loads), deadline)
         if not isinstance(info, ResponseError):
             self._read_info(info, may_lower=False)
         for reply in (info, *loaded):
             if isinstance(reply, ResponseError):
                 raise reply if isinstance(reply, NoPermissionError) else self.refusal(reply)
-        return connection
 
     def _read_info(self, text: bytes, may_lower: bool) -> None:
         # INFO has all of this, and managed services, which turn CONFIG off, still allow it.

@@ -20,7 +20,8 @@ from redis.exceptions import (
 
 from predictor_service.store import heads, redis_scripts
 from predictor_service.store.contract import Lag, Reply, Request, reading
-from predictor_service.store.redis_node import Command, Primary, Wait
+from predictor_service.store.redis_link import Command
+from predictor_service.store.redis_node import Primary, Wait
 from predictor_service.store.redis_scripts import APPEND_TICKS, EXCHANGE
 from predictor_service.store.redis_topology import Topology
 from ticktree.errors import DataLoss, TicktreeError, Unavailable, Unsupported

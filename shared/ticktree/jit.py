@@ -31,6 +31,21 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+class Direct:
+    """Calls a kernel without matching its arguments' types, which takes longer than a tick does.
+
+    Every call must have the types of the first, with arrays that are contiguous.
+    """
+
+    def __init__(self, kernel: Callable[..., Any]) -> None:
+        self._kernel: Any = kernel
+        self.call: Callable[..., Any] = self._first_call
+
+    def _first_call(self, *arguments: Any) -> Any:
+        self.call = self._kernel.compile(tuple(map(numba.typeof, arguments)))
+        return self.call(*arguments)
+
+
 def step(function: Function) -> Function:
     """Mark a function that kernels inline. It cannot allocate, so it counts no references."""
     register: Any = register_jitable
