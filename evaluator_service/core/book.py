@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evaluator_service.core.arithmetic import TOLERANCE, Floats, Integers
-from evaluator_service.core.ledger import LEDGER, Workings, advance_ledgers
+from evaluator_service.core.ledger import LEDGER, STRETCH, Workings, advance_ledgers
 from evaluator_service.core.limits import MAX_MAGNITUDE, check_market
 from evaluator_service.core.tape import MARKET, Tape, advance_market, digest
 from ticktree.datasets import Column, Market, Samples
@@ -51,16 +51,19 @@ class Book:
         for _ in self.add_by_block(samples):
             pass
 
-    def add_by_block(self, samples: Samples) -> Iterator[Block]:
+    def add_by_block(self, samples: Samples, size: int = 0) -> Iterator[Block]:
+        """Only with a `size` of at most `STRETCH` do the workings cover a whole block."""
         samples.check_shape(self.market)
-        size = min(max(_BLOCK_VALUES // len(self.ledgers), _BLOCK_ROWS.start), _BLOCK_ROWS.stop)
+        fitting = max(_BLOCK_VALUES // len(self.ledgers), _BLOCK_ROWS.start)
+        size = size or min(fitting, _BLOCK_ROWS.stop)
         rows = min(size, len(samples))
-        floats, integers = np.empty((11, rows)), np.empty((3, rows), np.int64)
+        floats, integers = np.empty((5, rows)), np.empty((2, rows), np.int64)
+        worked = min(rows, STRETCH)
+        workings = Workings._make([*np.empty((6, worked)), np.empty(worked, np.int64)])
         for start in range(0, len(samples), size):
             block = samples if len(samples) <= size else samples[start : start + size]
             if start == 0 or len(block) < rows:
-                blank = [*floats[:5, : len(block)], *integers[:2]]
-                workings = Workings._make([*floats[5:, : len(block)], integers[2]])
+                blank = [*floats[:, : len(block)], *integers[:, : len(block)]]
             tape = Tape._make([_native(block.prices, np.float64), *blank])
             first = self.samples
             self._advance(block, first, tape, workings)
@@ -77,8 +80,9 @@ class Book:
     def _advance(self, block: Samples, first: int, tape: Tape, workings: Workings) -> None:
         self._check("prices", tape.prices)
         alone = len(block.positions) == 1
-        positions = _native(block.positions[0][None] if alone else block.positions, np.float64)
-        largest = self._check("positions", positions, self.market.position_limit)
+        given = block.positions[0][None] if alone else np.array(block.positions)
+        largest = self._check("positions", given, self.market.position_limit)
+        positions = _native(given, np.float64)
         times, spreads, fills = self._times(block), self._spreads(block), self._fills(block)
         rebased = _NO_INTEGERS if block.rebase is None else np.flatnonzero(block.rebase)
 
@@ -101,9 +105,10 @@ class Book:
     def _check(self, name: str, values: Floats, limit: float | None = None) -> float:
         """Return the largest magnitude in a column, or in a row for each approach."""
         allowed = MAX_MAGNITUDE if limit is None else limit * (1 + TOLERANCE)
-        largest = float(max(values.max(), -values.min()))
+        largest = max(float(values.max()), -float(values.min()))
         if largest <= allowed:
             return largest
+        values = values.astype(np.float64)
         row, *approach = np.argwhere(~(np.abs(values.T) <= allowed))[0]
         value = values[*approach, row]
         whose = f" of approach {self.market.approaches[approach[0]]!r}" if approach else ""

@@ -6,6 +6,7 @@ import numpy as np
 
 from evaluator_service.core.arithmetic import Floats, Integers
 from evaluator_service.core.book import Book
+from evaluator_service.core.ledger import STRETCH
 from evaluator_service.core.limits import missing_pair
 from evaluator_service.core.reports import build_reports
 from ticktree.datasets import Column, Criteria, Dataset, Samples
@@ -74,8 +75,8 @@ def history(dataset: Dataset, approach: str | None = None) -> History:
     curve = np.empty(len(samples))
     day_starts, exits, gains = [], [], []
     days = trades = 0
-    for first, tape, workings in book.add_by_block(samples):
-        curve[first : book.samples] = workings.curve
+    for first, tape, workings in book.add_by_block(samples, STRETCH):
+        curve[first : book.samples] = workings.curve[: len(tape.prices)]
         day_starts.append(first + tape.day_starts[: book.days - days])
         closed = int(book.ledgers["closed_trades"][0]) - trades
         exits.append(first + workings.exits[:closed])

@@ -1,7 +1,7 @@
 """One approach's books: gain, trend, drawdown, trades and days, in constant memory.
 
-Each step is one pass over a block of samples, with its state in locals while it runs. How the
-samples are cut into blocks changes no bit of the state.
+Each step is one pass over a stretch of samples, with its state in locals while it runs. How the
+samples are cut changes no bit of the state.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import TOLERANCE, Floats, Integers, add_exactly, larger
 from evaluator_service.core.tape import Tape
-from ticktree.jit import Record, kernel, step
+from ticktree.jit import Record, kernel, step, view_step
 
 AMOUNTS = (
     *("position", "gain", "gain_error", "tolerance"),
@@ -30,15 +30,19 @@ COUNTS = (
 LEDGER = np.dtype([(name, "<f8") for name in AMOUNTS] + [(name, "<i8") for name in COUNTS])
 
 
+# A stretch's columns stay in the processor's nearest caches from one step to the next.
+STRETCH = 1024
+
+
 class Workings(NamedTuple):
-    """What the steps hand to each other. Afterwards it holds the last approach's block."""
+    """What the steps hand to each other. Afterwards it holds the last approach's last stretch."""
 
     slips: Floats  # s_t, where fills make it the approach's own.
     held: Floats  # u_{t−1}
     gains: Floats  # g_t
     curve: Floats  # G_t
     tolerances: Floats
-    trade_gains: Floats  # Of the trades that close in this block,
+    trade_gains: Floats  # Of the trades that close in this stretch,
     exits: Integers  # and the rows where they do.
 
 
@@ -76,24 +80,15 @@ def _one_step_gains(
 
 
 @step
-def _book_curve(
-    ledger: Record, positions: Floats, tape: Tape, slips: Floats, first: int, out: Workings
-) -> None:
+def _book_curve(ledger: Record, tape: Tape, first: int, out: Workings) -> None:
     """Sum G_t, and add it to its least-squares line by its recursive residual, the `surprise`.
 
     Nothing cancels, because the line is kept as its slope and as how far G is `above` it.
-    Turnover is summed here too, in time that this loop would spend waiting on itself.
     """
     total, error, tolerance = ledger.gain, ledger.gain_error, ledger.tolerance
     slope, change = ledger.slope, ledger.slope_change
     above, residual = ledger.above_trend, ledger.residual
-    turnover, value, slipped = ledger.turnover, ledger.traded_value, ledger.slippage
-    for row in range(len(out.gains)):
-        traded = abs(positions[row] - out.held[row])
-        turnover += traded
-        value += traded * abs(tape.prices[row])
-        slipped += traded * slips[row]
-
+    for row in range(len(tape.prices)):
         gain = out.gains[row]
         total, error = add_exactly(total, error, gain)
         out.curve[row] = total + error
@@ -110,7 +105,6 @@ def _book_curve(
     ledger.gain, ledger.gain_error, ledger.tolerance = total, error, tolerance
     ledger.slope, ledger.slope_change = slope, change
     ledger.above_trend, ledger.residual = above, residual
-    ledger.turnover, ledger.traded_value, ledger.slippage = turnover, value, slipped
 
 
 @step
@@ -154,24 +148,46 @@ def _leaves(held: float, position: float) -> bool:
 def _book_positions(
     ledger: Record, positions: Floats, tape: Tape, first: int, out: Workings
 ) -> int:
-    """Count the samples on each side, and list the rows that close a trade. Return how many."""
-    exits = long = short = 0
+    """Count the samples on each side, and list the rows that trade in `exits`. Return how many."""
+    changes = long = short = 0
     for row in range(len(positions)):
         long += positions[row] > 0
         short += positions[row] < 0
-        out.exits[row] = _leaves(out.held[row], positions[row])
+        out.exits[row] = changed = positions[row] != out.held[row]
+        changes += changed
     ledger.samples_long += long
     ledger.samples_short += short
     # Flags become a list of rows in place, with no branch to mispredict.
-    for row in range(len(positions)):
+    listed = 0
+    for row in range(len(positions) if changes else 0):
         flag = out.exits[row]
-        out.exits[np.uint64(exits)] = row
-        exits += flag
+        out.exits[np.uint64(listed)] = row
+        listed += flag
     # Seen backwards, an entry is an exit.
-    for row in range(len(positions) - 1, -1, -1):
+    for change in range(changes - 1, -1, -1):
+        row = out.exits[change]
         if _leaves(positions[row], out.held[row]):
             ledger.entry_index, ledger.entry_price = first + row, tape.prices[row]
             break
+    return changes
+
+
+@step
+def _book_turnover(
+    ledger: Record, positions: Floats, tape: Tape, slips: Floats, changes: int, out: Workings
+) -> int:
+    """Sum what was traded, and keep in `exits` only the rows that close a trade: so many."""
+    turnover, value, slipped = ledger.turnover, ledger.traded_value, ledger.slippage
+    exits = 0
+    for change in range(changes):
+        row = np.uint64(out.exits[change])
+        traded = abs(positions[row] - out.held[row])
+        turnover += traded
+        value += traded * abs(tape.prices[row])
+        slipped += traded * slips[row]
+        out.exits[np.uint64(exits)] = row
+        exits += _leaves(out.held[row], positions[row])
+    ledger.turnover, ledger.traded_value, ledger.slippage = turnover, value, slipped
     return exits
 
 
@@ -204,11 +220,13 @@ def _book_trades(
 
 
 @step
-def _book_days(ledger: Record, before: float, tape: Tape, gains: Floats, out: Workings) -> None:
+def _book_days(
+    ledger: Record, before: float, tape: Tape, start: int, gains: Floats, out: Workings
+) -> None:
     """As each day starts, book the gain of the one before, which is 0 before the first."""
     opened, squares, loss_squares = ledger.day_open, ledger.day_squares, ledger.day_loss_squares
     for day in range(len(gains)):
-        row = tape.day_starts[day]
+        row = tape.day_starts[day] - start
         close = out.curve[np.uint64(row - 1)] if row else before
         gain, opened = close - opened, close
         gains[day] = gain
@@ -217,12 +235,26 @@ def _book_days(ledger: Record, before: float, tape: Tape, gains: Floats, out: Wo
     ledger.day_open, ledger.day_squares, ledger.day_loss_squares = opened, squares, loss_squares
 
 
+@view_step
+def _stretch_of(tape: Tape, rows: slice, days: slice) -> Tape:
+    return Tape(
+        tape.prices[rows],
+        tape.moves[rows],
+        tape.fees[rows],
+        tape.slips[rows],
+        tape.residual_shares[rows],
+        tape.slope_shares[rows],
+        tape.days[rows],
+        tape.day_starts[days],
+    )
+
+
 @kernel
 def advance_ledgers(
     ledgers: NDArray[np.void],
     positions: Floats,
     fills: Floats,
-    tape: Tape,
+    block: Tape,
     point_value: float,
     first: int,
     daily_gains: Floats,
@@ -232,17 +264,24 @@ def advance_ledgers(
 
     `daily_gains` may instead be one row, which each ledger overwrites.
     """
-    for approach in range(len(ledgers)):
-        ledger: Record = ledgers[approach]
-        taken, slips = positions[approach], tape.slips
-        _shift_positions(ledger, taken, out)
-        if len(fills):
-            _slip_by_fills(ledger, taken, fills[approach], tape, point_value, out)
-            slips = out.slips
-        before = ledger.gain + ledger.gain_error
-        _one_step_gains(taken, tape, slips, point_value, out)
-        _book_curve(ledger, taken, tape, slips, first, out)
-        _book_drawdown(ledger, tape, first, out)
-        exits = _book_positions(ledger, taken, tape, first, out)
-        _book_trades(ledger, taken, tape, slips, exits, out)
-        _book_days(ledger, before, tape, daily_gains[approach % len(daily_gains)], out)
+    days_before, day = block.days[-1] - daily_gains.shape[1], 0
+    for start in range(0, len(block.prices), STRETCH):
+        stop = min(start + STRETCH, len(block.prices))
+        rows, days = slice(start, stop), slice(day, block.days[stop - 1] - days_before)
+        tape, day = _stretch_of(block, rows, days), days.stop
+        for approach in range(len(ledgers)):
+            ledger: Record = ledgers[approach]
+            taken, slips = positions[approach][rows], tape.slips
+            _shift_positions(ledger, taken, out)
+            if len(fills):
+                _slip_by_fills(ledger, taken, fills[approach][rows], tape, point_value, out)
+                slips = out.slips
+            before = ledger.gain + ledger.gain_error
+            _one_step_gains(taken, tape, slips, point_value, out)
+            _book_curve(ledger, tape, first + start, out)
+            _book_drawdown(ledger, tape, first + start, out)
+            changes = _book_positions(ledger, taken, tape, first + start, out)
+            exits = _book_turnover(ledger, taken, tape, slips, changes, out)
+            _book_trades(ledger, taken, tape, slips, exits, out)
+            gains = daily_gains[approach % len(daily_gains)][days]
+            _book_days(ledger, before, tape, start, gains, out)

@@ -62,9 +62,11 @@ def _advance_bounds(market: Record, tape: Tape) -> None:
     for row in range(len(tape.prices)):
         move, cost = tape.moves[row], tape.fees[row] + tape.slips[row]
         long, short = long + move, short - move
-        entered = larger(flat - cost, larger(long, short) - 2 * cost)
-        flat = larger(flat, larger(long, short) - cost)
-        long, short = larger(long, entered), larger(short, entered)
+        long, flat, short = (
+            larger(larger(long, flat - cost), short - 2 * cost),
+            larger(larger(flat, long - cost), short - cost),
+            larger(larger(short, flat - cost), long - 2 * cost),
+        )
 
         worst_long, worst_short = worst_long + move, worst_short - move
         worst_long, worst_short = (

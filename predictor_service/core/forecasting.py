@@ -70,7 +70,7 @@ def commit(
 ) -> None:
     """Score the last forecast, learn the tick, and keep `odds`, the forecast after its symbol."""
     last = state.feed.decision
-    if symbol != NO_SYMBOL:
+    if symbol != NO_SYMBOL and rule.scored:
         score(state.scores, last.p_down, last.p_flat, last.p_up, symbol)
     if len(tree.mixtures):
         mixture.commit(tree.mixtures[0], symbol, move, time_ns, rule.learning)

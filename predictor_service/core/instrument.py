@@ -52,7 +52,9 @@ class Instrument:
     [0.0, 1.0, 1.0]
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, scored: bool = True) -> None:
+        """Its running scores change no decision, so a replay that reads none can do without."""
+        self._scored = scored
         self.state = np.zeros(1, records.STATE)
         self.mixtures = mixture.new_mixture() if settings.model == "mixture" else _NO_MIXTURE
         self.nodes = lz78.new_nodes(1)
@@ -83,6 +85,7 @@ class Instrument:
             "relative": settings.unit == "bps",
             "learning": settings.learning,
             "halted": halted,
+            "scored": self._scored,
             "style": _STYLES[settings.style],
             "revision": revision,
             "bar_ns": settings.bar_ns,

@@ -20,6 +20,7 @@ RULES = _record(
     relative=np.bool_,
     learning=np.bool_,
     halted=np.bool_,
+    scored=np.bool_,
     style=np.uint8,
     revision=np.int64,
     bar_ns=np.int64,

@@ -48,15 +48,22 @@ def sample(settings: Settings, ticks: Ticks) -> Sampling:
     cheapest = replace(
         settings, model="lz78", style="aggressive", max_nodes=1, threshold=0, threshold_down=None
     )
+    return sample_and_walk(cheapest, ticks)[0]
+
+
+def sample_and_walk(settings: Settings, ticks: Ticks) -> tuple[Sampling, NDArray[np.float64]]:
+    """The accepted ticks and the position after each, from one run."""
     parts = [
         (
             first + rows["row"],
             rows["decision"]["flagged"].copy(),
             (rows["symbol"] == UP) | (rows["symbol"] == DOWN),
+            rows["decision"]["position"].copy(),
         )
-        for first, _, rows in _run(Instrument(cheapest), ticks)
+        for first, _, rows in _run(Instrument(settings, scored=False), ticks)
     ]
-    return Sampling(*map(np.concatenate, zip(*parts, strict=True)))
+    accepted, flagged, moved, positions = map(np.concatenate, zip(*parts, strict=True))
+    return Sampling(accepted, flagged, moved), positions
 
 
 def walk_forward(variants: Sequence[Settings], ticks: Ticks) -> Sides:
@@ -64,7 +71,7 @@ def walk_forward(variants: Sequence[Settings], ticks: Ticks) -> Sides:
 
     The variants differ only in style and ε, and only the first may be cost-aware.
     """
-    return _sides(Instrument(variants[0]), variants, ticks)
+    return _sides(Instrument(variants[0], scored=False), variants, ticks)
 
 
 def cross_validate(variants: Sequence[Settings], ticks: Ticks, bounds: Sequence[int]) -> Sides:
@@ -74,7 +81,7 @@ def cross_validate(variants: Sequence[Settings], ticks: Ticks, bounds: Sequence[
     """
     sections = []
     for start, stop in pairwise(bounds):
-        instrument = Instrument(variants[0])
+        instrument = Instrument(variants[0], scored=False)
         unstarted = instrument.state["feed"].copy()
         for training in (ticks.rows(0, start), ticks.rows(stop, bounds[-1])):
             for _ in _run(instrument, training):

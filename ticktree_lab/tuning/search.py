@@ -253,16 +253,17 @@ def _sections(
 
 def _final(series: Series, first_row: int, settings: Settings, rules: Rules) -> FinalStretch:
     """The model learns from the whole past, as it would live, and the trader starts flat."""
-    sampling = replay.sample(settings, series.ticks)
+    sampling, targets = replay.sample_and_walk(settings, series.ticks)
     start = int(np.searchsorted(sampling.rows, first_row))
     if start == len(sampling.rows):
         raise InvalidInput(f"The final stretch of {series.name} is shorter than one bar.")
-    targets = replay.walk_forward([settings], series.ticks)[0] * float(settings.size)
     targets[:start] = 0.0
-    tape = Tape.of(series, sampling.rows, sampling.flagged)
+    # The tape needs only the last good price before the stretch, and what came since.
+    lead = start - 1 - int(sampling.flagged[:start][::-1].argmin())
+    tape = Tape.of(series, sampling.rows[lead:], sampling.flagged[lead:])
     on_time, late = (
-        tape.dataset({label(settings): fill(targets)}, settings.costs, settings.size, start)
-        for fill in (tape.filled, tape.filled_late)
+        tape.dataset({label(settings): held}, settings.costs, settings.size, start - lead)
+        for held in (tape.filled(targets[lead:]), tape.filled_late(targets[lead:]))
     )
     report, late_report = (
         evaluate(each, criteria=rules.criteria, evaluator=rules.evaluator).reports[0]
