@@ -14,7 +14,7 @@ from ticktree.v1 import evaluator_pb2 as pb
 
 def compile_kernels() -> None:
     """Each kernel has one signature, so one small evaluation compiles them all."""
-    evaluate_datasets([Dataset("warm-up", [1.0, 2.0], [1.0, 0.0])])
+    evaluate_datasets([Dataset("warm-up", [1.0, 2.0], [1.0, 0.0], times=[0, 1])])
 
 
 def build(settings: ServerSettings) -> Server:

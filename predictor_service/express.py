@@ -79,7 +79,7 @@ class Express:
         self, part: Sequence[Batch], first: int, held: list[Copy], latest_ns: int, deadline: float
     ) -> _Trip | None:
         taken, requests = [], []
-        find, now = self._cache.get, monotonic()
+        find, now, token = self._cache.get, monotonic(), new_token()  # Logs may share a token.
         for place, (name, _, generation, acknowledged, *columns) in enumerate(part, first):
             copy = find(name)
             if copy is None or len(columns[0]) > 8 * LIVE_TICKS or not copy.lock.acquire(False):
@@ -96,7 +96,7 @@ class Express:
                 continue
             head = copy.head
             taken.append((place, copy, packed))
-            requests.append((name, head, entries.of_ticks(packed), head[EPOCH], new_token()))
+            requests.append((name, head, entries.of_ticks(packed), head[EPOCH], token))
         if not requests:
             return None
         start = monotonic()

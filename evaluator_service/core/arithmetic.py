@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ticktree.jit import step
+from ticktree.jit import kernel, step
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
@@ -23,6 +23,15 @@ def larger(a: float, b: float) -> float:
 @step
 def smaller(a: float, b: float) -> float:
     return a if a < b else b
+
+
+@kernel
+def largest_magnitude(values: Floats) -> float:
+    """NaN if any is. Magnitudes are in the order of their bits, which compare many at a time."""
+    bits, largest = values.view(np.int64), 0
+    for row in range(len(bits)):
+        largest = max(largest, bits[row] & (2**63 - 1))
+    return float(np.int64(largest).view(np.float64))
 
 
 @step

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaluator_service.core.arithmetic import TOLERANCE, Floats, Integers
+from evaluator_service.core.arithmetic import TOLERANCE, Floats, Integers, largest_magnitude
 from evaluator_service.core.ledger import LEDGER, STRETCH, Workings, advance_ledgers
 from evaluator_service.core.limits import MAX_MAGNITUDE, check_market
-from evaluator_service.core.tape import MARKET, Tape, advance_market, digest
+from evaluator_service.core.tape import MARKET, Tape, advance_market, digest, goes_back
 from ticktree.datasets import Column, Market, Samples
 from ticktree.errors import InvalidInput
 
@@ -80,9 +80,8 @@ class Book:
     def _advance(self, block: Samples, first: int, tape: Tape, workings: Workings) -> None:
         self._check("prices", tape.prices)
         alone = len(block.positions) == 1
-        given = block.positions[0][None] if alone else np.array(block.positions)
-        largest = self._check("positions", given, self.market.position_limit)
-        positions = _native(given, np.float64)
+        positions = _native(block.positions[0][None] if alone else block.positions, np.float64)
+        largest = self._check("positions", positions, self.market.position_limit)
         times, spreads, fills = self._times(block), self._spreads(block), self._fills(block)
         rebased = _NO_INTEGERS if block.rebase is None else np.flatnonzero(block.rebase)
 
@@ -105,10 +104,9 @@ class Book:
     def _check(self, name: str, values: Floats, limit: float | None = None) -> float:
         """Return the largest magnitude in a column, or in a row for each approach."""
         allowed = MAX_MAGNITUDE if limit is None else limit * (1 + TOLERANCE)
-        largest = max(float(values.max()), -float(values.min()))
+        largest = largest_magnitude(values.reshape(-1))
         if largest <= allowed:
             return largest
-        values = values.astype(np.float64)
         row, *approach = np.argwhere(~(np.abs(values.T) <= allowed))[0]
         value = values[*approach, row]
         whose = f" of approach {self.market.approaches[approach[0]]!r}" if approach else ""
@@ -130,20 +128,20 @@ class Book:
         if block.times is None:
             return _NO_INTEGERS
         times: Integers = _native(block.times, np.int64)
-        backwards = times[1:] < times[:-1]
         starts_early = self.samples and times[0] < state["last_time"]
-        if starts_early or backwards.any():
-            row = self.samples + (0 if starts_early else 1 + backwards.argmax())
+        if starts_early or goes_back(times):
+            row = self.samples + (0 if starts_early else 1 + (times[1:] < times[:-1]).argmax())
             raise InvalidInput(f"times[{row}] in {where} is earlier than the time before it.")
         return times
 
     def _spreads(self, block: Samples) -> Floats:
         if block.bids is None or block.asks is None:
             return _NO_FLOATS
-        bids, asks = np.asarray(block.bids, np.float64), np.asarray(block.asks, np.float64)
+        bids, asks = _native(block.bids, np.float64), _native(block.asks, np.float64)
         self._check("bids", bids)
         self._check("asks", asks)
-        return asks - bids
+        spreads: Floats = asks - bids
+        return spreads
 
     def _fills(self, block: Samples) -> Floats:
         if all(column is None for column in block.fills):

@@ -80,15 +80,22 @@ def _one_step_gains(
 
 
 @step
-def _book_curve(ledger: Record, tape: Tape, first: int, out: Workings) -> None:
+def _book_curve(ledger: Record, tape: Tape, first: int, out: Workings) -> int:
     """Sum G_t, and add it to its least-squares line by its recursive residual, the `surprise`.
 
     Nothing cancels, because the line is kept as its slope and as how far G is `above` it.
+    While the additions keep the loop waiting, it turns the flags in `exits` into a list of rows,
+    and returns their number.
     """
     total, error, tolerance = ledger.gain, ledger.gain_error, ledger.tolerance
     slope, change = ledger.slope, ledger.slope_change
     above, residual = ledger.above_trend, ledger.residual
+    changes = 0
     for row in range(len(tape.prices)):
+        flag = out.exits[row]
+        out.exits[np.uint64(changes)] = row
+        changes += flag
+
         gain = out.gains[row]
         total, error = add_exactly(total, error, gain)
         out.curve[row] = total + error
@@ -105,11 +112,15 @@ def _book_curve(ledger: Record, tape: Tape, first: int, out: Workings) -> None:
     ledger.gain, ledger.gain_error, ledger.tolerance = total, error, tolerance
     ledger.slope, ledger.slope_change = slope, change
     ledger.above_trend, ledger.residual = above, residual
+    return changes
 
 
 @step
-def _surface(ledger: Record, peak_at: int, t: int, days: int) -> None:
+def _surface(ledger: Record, tape: Tape, first: int, peak_at: int, t: int) -> None:
     """End a spell under water at sample t."""
+    if peak_at >= first:
+        ledger.sunk_on_day = tape.days[peak_at - first]
+    days = tape.days[t - first - 1] - ledger.sunk_on_day + 1
     ledger.underwater_samples = max(ledger.underwater_samples, t - peak_at)
     ledger.underwater_days = max(ledger.underwater_days, days)
     if ledger.drawdown_trough > peak_at:
@@ -121,21 +132,17 @@ def _book_drawdown(ledger: Record, tape: Tape, first: int, out: Workings) -> Non
     """Follow the largest G_p − G_q. A spell still open is written down as if it ended here."""
     rows = len(tape.prices)
     peak, peak_at, deepest = ledger.peak, ledger.peak_at, ledger.max_drawdown
-    sunk_on_day = ledger.sunk_on_day
     for row in range(rows):
         t, depth = first + row + 1, peak - out.curve[row]
-        if t == peak_at + 1:
-            sunk_on_day = tape.days[row]
         if depth <= out.tolerances[row]:
             if t > peak_at + 1:
-                _surface(ledger, peak_at, t, tape.days[row] - sunk_on_day + 1)
+                _surface(ledger, tape, first, peak_at, t)
             peak, peak_at = larger(peak, out.curve[row]), t
         elif depth > deepest + out.tolerances[row]:
             deepest, ledger.drawdown_trough = depth, t
     if peak_at < first + rows:
-        _surface(ledger, peak_at, first + rows, tape.days[rows - 1] - sunk_on_day + 1)
+        _surface(ledger, tape, first, peak_at, first + rows)
     ledger.peak, ledger.peak_at, ledger.max_drawdown = peak, peak_at, deepest
-    ledger.sunk_on_day = sunk_on_day
 
 
 @step
@@ -145,31 +152,27 @@ def _leaves(held: float, position: float) -> bool:
 
 
 @step
-def _book_positions(
-    ledger: Record, positions: Floats, tape: Tape, first: int, out: Workings
-) -> int:
-    """Count the samples on each side, and list the rows that trade in `exits`. Return how many."""
-    changes = long = short = 0
+def _book_sides(ledger: Record, positions: Floats, out: Workings) -> None:
+    """Count the samples on each side, and flag in `exits` the rows that trade."""
+    long = short = 0
     for row in range(len(positions)):
         long += positions[row] > 0
         short += positions[row] < 0
-        out.exits[row] = changed = positions[row] != out.held[row]
-        changes += changed
+        out.exits[row] = positions[row] != out.held[row]
     ledger.samples_long += long
     ledger.samples_short += short
-    # Flags become a list of rows in place, with no branch to mispredict.
-    listed = 0
-    for row in range(len(positions) if changes else 0):
-        flag = out.exits[row]
-        out.exits[np.uint64(listed)] = row
-        listed += flag
-    # Seen backwards, an entry is an exit.
+
+
+@step
+def _book_entry(
+    ledger: Record, positions: Floats, tape: Tape, first: int, changes: int, out: Workings
+) -> None:
+    """Find where the last trade began. Seen backwards, an entry is an exit."""
     for change in range(changes - 1, -1, -1):
         row = out.exits[change]
         if _leaves(positions[row], out.held[row]):
             ledger.entry_index, ledger.entry_price = first + row, tape.prices[row]
             break
-    return changes
 
 
 @step
@@ -278,9 +281,10 @@ def advance_ledgers(
                 slips = out.slips
             before = ledger.gain + ledger.gain_error
             _one_step_gains(taken, tape, slips, point_value, out)
-            _book_curve(ledger, tape, first + start, out)
+            _book_sides(ledger, taken, out)
+            changes = _book_curve(ledger, tape, first + start, out)
             _book_drawdown(ledger, tape, first + start, out)
-            changes = _book_positions(ledger, taken, tape, first + start, out)
+            _book_entry(ledger, taken, tape, first + start, changes, out)
             exits = _book_turnover(ledger, taken, tape, slips, changes, out)
             _book_trades(ledger, taken, tape, slips, exits, out)
             gains = daily_gains[approach % len(daily_gains)][days]

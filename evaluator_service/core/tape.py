@@ -10,6 +10,8 @@ from ticktree.jit import Record, kernel, step
 
 DAY = 86_400 * 10**9
 _LATEST = 2**63 - 1
+# So many samples of one day are numbered at once.
+_RUN = 32
 
 MARKET = np.dtype(
     [
@@ -64,7 +66,7 @@ def _advance_bounds(market: Record, tape: Tape) -> None:
         long, short = long + move, short - move
         long, flat, short = (
             larger(larger(long, flat - cost), short - 2 * cost),
-            larger(larger(flat, long - cost), short - cost),
+            larger(flat, larger(long, short) - cost),
             larger(larger(short, flat - cost), long - 2 * cost),
         )
 
@@ -98,12 +100,16 @@ def _count_days(market: Record, times: Integers, tape: Tape) -> int:
     last = _last_moment_of_day(market.last_time if market.samples else times[0])
     started = int(market.samples == 0)
     tape.day_starts[0] = 0
-    for row in range(len(times)):
+    row = 0
+    while row < len(times):
         if times[row] > last:
             last = _last_moment_of_day(times[row])
             tape.day_starts[started] = row
             started += 1
-        tape.days[row] = before + started
+        run = _RUN if row + _RUN <= len(times) and times[row + _RUN - 1] <= last else 1
+        for each in range(run):
+            tape.days[np.uint64(row + each)] = before + started
+        row += run
     market.last_time = times[len(times) - 1]
     return started
 
@@ -142,6 +148,14 @@ def advance_market(
     market.samples += rows
     market.last_price = prices[rows - 1]
     return started
+
+
+@kernel
+def goes_back(times: Integers) -> bool:
+    found = 0
+    for row in range(len(times) - 1):
+        found += times[row + 1] < times[row]
+    return found > 0
 
 
 @kernel

@@ -21,7 +21,7 @@ from ticktree.ticks import Ticks
 NO_ROWS = np.zeros(0, records.ROW)
 _NO_MIXTURE = np.zeros(0, mixture.MIXTURE)
 
-_inspect, _advance, _answer = map(Direct, (batches.inspect, engine.advance, engine.answer))
+_inspect, _advance, _answer = Direct(batches.inspect), Direct(engine.advance), Direct(engine.answer)
 
 _STYLES = {
     "cost-aware": records.COST_AWARE,
@@ -138,14 +138,14 @@ class Instrument:
         fault, row = _inspect.call(self.rules, self.state, packed, latest_ns)
         if fault:
             raise batches.refusal(packed, fault, row, first_row)
-        return row > 0
+        return bool(row)
 
     def advance(
         self, packed: bytes, outcome: Records, rows: Records = NO_ROWS, trigger: bool = False
     ) -> int:
         """Apply a checked batch. Returns how often the position changed."""
         while True:
-            changes = _advance.call(
+            changes: int = _advance.call(
                 self.rules,
                 self.state,
                 self.mixtures,

@@ -6,6 +6,9 @@ import numpy as np
 from google.protobuf.message import Message
 from numpy.typing import NDArray
 
+# A wire form in pieces, so that an array is copied only once, when they are joined.
+Parts = list[bytes | memoryview]
+
 _LENGTH_DELIMITED = 2
 
 
@@ -18,13 +21,26 @@ def _varint(value: int) -> bytes:
     return bytes(encoded)
 
 
-def fill(message: Message, **columns: NDArray[Any] | None) -> None:
-    """Append arrays to packed `double`, `sfixed64` or `bool` fields of the same type.
+def field(kind: type[Message], name: str, parts: Parts) -> Parts:
+    """The wire form of a message's field, from that of its nested message or packed column."""
+    tag = kind.DESCRIPTOR.fields_by_name[name].number << 3 | _LENGTH_DELIMITED
+    return [_varint(tag) + _varint(sum(map(len, parts))), *parts]
 
-    Parsing a column's wire form is several times faster than `extend`, which visits each value.
-    """
-    fields = message.DESCRIPTOR.fields_by_name
-    for name, values in columns.items():
-        if values is not None:
-            header = _varint(fields[name].number << 3 | _LENGTH_DELIMITED) + _varint(values.nbytes)
-            message.MergeFromString(header + np.ascontiguousarray(values).data)
+
+def packed(*arrays: NDArray[Any]) -> Parts:
+    """One column of `double`, `sfixed64` or `bool`, from arrays of that type in turn."""
+    return [np.ascontiguousarray(array).data.cast("B") for array in arrays if len(array)]
+
+
+def fields(kind: type[Message], **columns: NDArray[Any] | None) -> Parts:
+    return [
+        part
+        for name, values in columns.items()
+        if values is not None
+        for part in field(kind, name, packed(values))
+    ]
+
+
+def fill(message: Message, **columns: NDArray[Any] | None) -> None:
+    """Append to columns, several times faster than `extend`, which visits each value."""
+    message.MergeFromString(b"".join(fields(type(message), **columns)))

@@ -34,6 +34,10 @@ class Evaluator:
         self._connection = Connection(target, **options)
         self._channel = self._connection.channel()
         self._stub = EvaluatorServiceStub(self._channel)
+        # The stub's method, but for requests that are bytes already.
+        self._evaluate: Any = self._channel.stream_stream(
+            "/ticktree.v1.EvaluatorService/Evaluate", None, pb.EvaluateResponse.FromString
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -54,7 +58,7 @@ class Evaluator:
     ) -> Evaluation:
         """Report on every approach on every data set, and rate the approaches."""
         requests = messages.EvaluateRequests(datasets, criteria, luck, seed)
-        return messages.evaluation_from_pages(self._call(self._stub.Evaluate, requests))
+        return messages.evaluation_from_pages(self._call(self._evaluate, requests))
 
     def rank(self, reports: Iterable[Report]) -> Rating:
         """Rate the approaches from the reports of earlier calls."""

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
-from itertools import islice
+from itertools import islice, zip_longest
 from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ticktree import columns
 from ticktree.client.costs import costs_from_proto, costs_to_proto
-from ticktree.columns import fill
+from ticktree.columns import Parts
 from ticktree.datasets import Column, Criteria, Dataset, Market, Samples
 from ticktree.errors import InvalidInput
 from ticktree.results import (
@@ -66,29 +67,32 @@ def _doubles(column: Column | None) -> Column | None:
 def batches(samples: Samples, first_index: int) -> Iterator[tuple[int, Samples]]:
     """Cut samples into parts that each fit a message, with the index of each part's first."""
     others = [samples.times, samples.bids, samples.asks, samples.rebase, *samples.fills]
-    columns = 1 + len(samples.positions) + sum(column is not None for column in others)
-    size = min(max(columns * _COLUMN_BYTES, _BATCH_BYTES.start), _BATCH_BYTES.stop)
-    rows = max(size // (8 * columns), 1)
+    count = 1 + len(samples.positions) + sum(column is not None for column in others)
+    size = min(max(count * _COLUMN_BYTES, _BATCH_BYTES.start), _BATCH_BYTES.stop)
+    rows = max(size // (8 * count), 1)
     for start in range(0, len(samples), rows):
         yield first_index + start, samples[start : start + rows]
 
 
-def fill_batch(batch: pb.SampleBatch, first_index: int, samples: Samples) -> None:
-    batch.first_index = first_index
-    fill(
-        batch,
+def batch_parts(first_index: int, samples: Samples, dataset: str = "") -> Parts:
+    """The wire form of a SampleBatch."""
+    kind = pb.SampleBatch
+    parts: Parts = [kind(dataset=dataset, first_index=first_index).SerializeToString()]
+    parts += columns.fields(
+        kind,
         prices=_doubles(samples.prices),
         times_ns=samples.times,
         bids=_doubles(samples.bids),
         asks=_doubles(samples.asks),
         rebase=samples.rebase,
     )
-    if len(samples.positions) > 1 and all(column is None for column in samples.fills):
-        fill(batch, position_matrix=np.concatenate(samples.positions, dtype="<f8"))
-        return
-    for number, positions in enumerate(samples.positions):
-        fills = samples.fills[number] if samples.fills else None
-        fill(batch.positions.add(), values=_doubles(positions), fills=_doubles(fills))
+    positions = [np.asarray(column, "<f8") for column in samples.positions]
+    if len(positions) > 1 and all(column is None for column in samples.fills):
+        return parts + columns.field(kind, "position_matrix", columns.packed(*positions))
+    for values, fills in zip_longest(positions, samples.fills):
+        own = columns.fields(pb.Positions, values=values, fills=_doubles(fills))
+        parts += columns.field(kind, "positions", own)
+    return parts
 
 
 def samples_from_proto(batch: pb.SampleBatch) -> Samples:
@@ -134,15 +138,14 @@ class EvaluateRequests:
         parts = (dataset.split() for dataset in listed)
         self._datasets = [(market_to_proto(market), samples) for market, samples in parts]
 
-    def __iter__(self) -> Iterator[pb.EvaluateRequest]:
-        yield self._opening
+    def __iter__(self) -> Iterator[bytes]:
+        """Their wire forms. Making messages of the batches would copy them three times more."""
+        yield self._opening.SerializeToString()
         for market, samples in self._datasets:
-            yield pb.EvaluateRequest(datasets=[market])
+            yield pb.EvaluateRequest(datasets=[market]).SerializeToString()
             for first_index, part in batches(samples, 0):
-                request = pb.EvaluateRequest()
-                request.batch.dataset = market.name
-                fill_batch(request.batch, first_index, part)
-                yield request
+                batch = batch_parts(first_index, part, market.name)
+                yield b"".join(columns.field(pb.EvaluateRequest, "batch", batch))
 
 
 def rank_requests(reports: Iterable[Report]) -> list[pb.RankRequest]:

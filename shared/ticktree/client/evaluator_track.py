@@ -98,5 +98,5 @@ class TrackProgress:
     def _requests(self, samples: Samples) -> Iterator[pb.TrackRequest]:
         for first_index, part in messages.batches(samples, self.samples):
             request = pb.TrackRequest()
-            messages.fill_batch(request.batch, first_index, part)
+            request.batch.MergeFromString(b"".join(messages.batch_parts(first_index, part)))
             yield request
