@@ -78,10 +78,3 @@ def follow_scale(scale: Record, move: float, memory: float) -> float:
     size = size if scaled < LARGEST_SCALED else LARGEST_SCALED * scale.typical
     scale.typical += (size - scale.typical) / scale.moves
     return math.copysign(scaled, move)
-
-
-def all_finite(values: Record) -> bool:
-    """Whether every number in a structured array or record is finite."""
-    if values.dtype.names is None:
-        return bool(np.isfinite(values).all())
-    return all(all_finite(values[name]) for name in values.dtype.names)

@@ -12,7 +12,7 @@ Where no move is expected, a small rent takes its place, so that idle positions 
 
 import numpy as np
 
-from predictor_service.core.arithmetic import SCALE, all_finite, clamp, follow_scale
+from predictor_service.core.arithmetic import SCALE, clamp, follow_scale
 from predictor_service.core.symbols import NO_SYMBOL, Reason
 from ticktree.errors import DataLoss
 from ticktree.jit import Record, step
@@ -189,5 +189,5 @@ def learn_edge(
 
 def check_edge(record: Record) -> None:
     """Refuse a loaded record that the steps could not safely run on."""
-    if not (all_finite(record) and 0 <= record["pending"] <= SITUATIONS):
+    if not 0 <= record["pending"] <= SITUATIONS:
         raise DataLoss("The stored state of the cost-aware style is damaged.")

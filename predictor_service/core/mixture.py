@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from predictor_service.core.arithmetic import (
     SCALE,
-    all_finite,
     clamp,
     follow_scale,
     log_odds,
@@ -249,8 +248,7 @@ def check_mixture(array: NDArray[np.void]) -> None:
     """Refuse a loaded model that the steps could not safely run on."""
     model = array[0]
     if not (
-        all_finite(array)
-        and model["moves"] >= 0
+        model["moves"] >= 0
         and tree_is_sound(model["tree"])
         and clock_is_sound(model["clock"])
         and clock_is_sound(model["pending_clock"])

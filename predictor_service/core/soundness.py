@@ -1,5 +1,8 @@
 """Checks on loaded state. Kernels check no bounds, so nothing reaches them without these."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,16 +31,40 @@ _RANGES = {
 }
 
 
-def _plausible(values: Any, name: str = "") -> bool:
+def _limits(kind: Any, name: str, starts: Any) -> Iterator[tuple[Any, Any, float, float]]:
+    """For each field with limits: its type, its elements' offsets, and its least and most."""
+    if kind.subdtype:
+        places = np.arange(0, kind.itemsize, kind.base.itemsize)
+        yield from _limits(kind.base, name, np.add.outer(starts, places).ravel())
+    elif kind.names:
+        for field, (inner, offset) in kind.fields.items():
+            yield from _limits(inner, field, starts + offset)
+    elif name in _RANGES:
+        yield kind, starts, *_RANGES[name]
+    elif kind.kind == "f":
+        yield kind, starts, -(most := np.sqrt(np.finfo(kind).max)), most
+    elif kind.kind == "b":
+        yield np.dtype(np.uint8), starts, 0, 1
+
+
+@cache
+def _limits_by_type(record: Any) -> list[tuple[Any, ...]]:
+    """The same, joined into a few arrays. Checking field by field would be most of a load."""
+    found = defaultdict(list)
+    for kind, starts, least, most in _limits(record, "", np.zeros(1, np.intp)):
+        limits = (np.full(len(starts), limit, kind) for limit in (least, most))
+        found[kind].append((starts // kind.itemsize, *limits))
+    return [(kind, *map(np.concatenate, zip(*each, strict=True))) for kind, each in found.items()]
+
+
+def _plausible(records: Any) -> bool:
     """Whether every field is in its range, every float far from overflow, and every flag 0 or 1."""
-    if values.dtype.names:
-        return all(_plausible(values[field], field) for field in values.dtype.names)
-    if name in _RANGES:
-        least, most = _RANGES[name]
-        return bool(((least <= values) & (values <= most)).all())
-    if values.dtype.kind == "f":
-        return bool((np.abs(values) < np.sqrt(np.finfo(values.dtype).max)).all())
-    return values.dtype.kind != "b" or bool((values.view(np.uint8) <= 1).all())
+    rows = records.reshape(-1, 1)
+    for kind, places, least, most in _limits_by_type(records.dtype):
+        values = rows.view(kind).take(places, axis=1)
+        if not ((least <= values) & (values <= most)).all():
+            return False
+    return True
 
 
 def _are_prices(prices: Any, relative: bool) -> bool:

@@ -131,9 +131,7 @@ def test_it_does_not_enter_while_the_spread_is_wide():
     assert trades(decisions[~wide]) > 5000
 
 
-@pytest.mark.parametrize(
-    ("field", "value"), [("pending", -1), ("pending", SITUATIONS + 1), ("means", np.nan)]
-)
+@pytest.mark.parametrize(("field", "value"), [("pending", -1), ("pending", SITUATIONS + 1)])
 def test_a_damaged_record_is_refused(field, value):
     edge = np.zeros(1, EDGE)
     check_edge(edge[0])

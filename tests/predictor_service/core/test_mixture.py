@@ -129,8 +129,6 @@ def test_any_time_falls_inside_the_tables(start_ns):
         ("tree", "counts", -1),
         ("clock", "day", 720),
         ("pending_clock", "local_week", 336),
-        ("whether", "weights", np.nan),
-        ("vigour_by_day", "level", np.inf),
     ],
 )
 def test_a_damaged_model_is_refused(part, field, value):
