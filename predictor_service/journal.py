@@ -207,6 +207,7 @@ class Journal:
             head, log_bytes, log_entries = copy.head, copy.log_bytes, copy.log_entries
             frozen = snapshots.freeze(copy.instrument)
         snapshot = snapshots.seal(frozen)
+        snapshots.decode(snapshot)  # One that would not load must not take the log's place.
         deadline = monotonic() + _SNAPSHOT_SECONDS + len(snapshot) / _SLOWEST_BYTES_A_SECOND
         keep = log_entries * KEPT_LOG_BYTES // log_bytes
         if self._store.checkpoint(copy.name, snapshot, head, keep, deadline):

@@ -8,15 +8,19 @@ import sys
 import time
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from predictor_service import snapshots
+from predictor_service.core.instrument import Instrument
 from predictor_service.store.redis_store import keys_of
 from tests.faults.markets import SETTINGS, market, replayed, send
 from tests.faults.predictors import PredictorProcess
 from tests.harness import RedisServer
 from tests.harness.processes import ROOT
 from ticktree.errors import DataLoss, InvalidInput, NotFound, Unsupported
+from ticktree.settings import Settings
+from ticktree_lab import simulated
 
 LZ78, TICKS = SETTINGS["lz78"], market(40)
 KEYS = keys_of("hurt")
@@ -135,6 +139,19 @@ def test_damage_in_redis_is_named_spares_others_and_can_be_deleted(scene, up, ta
     client.delete("hurt", force=True)
     assert admin.dbsize() == 3
     assert client.import_("hurt", MODEL).ticks == 40
+
+
+def test_a_snapshot_that_would_not_load_never_replaces_the_log(up, redis):
+    predictor = up(PredictorProcess(redis.url))
+    client = up(predictor.client())
+    # It passes every check, and only learning makes its weights overflow.
+    crafted = Instrument(Settings(style="aggressive", threshold=1))
+    crafted.mixtures["whether"]["curvature"] = 1e100 * (1 - np.eye(16))
+    client.import_("x", snapshots.encode(crafted))
+    decision = client.observe("x", *simulated.noise(20_000, seed=1)).decision
+    predictor.wait_for_event("snapshot_failed")
+    predictor.restart()
+    assert client.get("x").decision == decision
 
 
 @pytest.mark.parametrize("part", NEWER)
