@@ -3,6 +3,7 @@
 import random
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
@@ -66,6 +67,17 @@ def test_a_frozen_redis_means_unavailable_in_time_and_not_ready_but_live(up, red
     eventually(predictor.ready)
     send(client, "x", TICKS)
     assert client.export("x") == snapshots.encode(replayed(LZ78, TICKS))
+
+
+def test_an_export_and_an_import_keep_to_the_clients_timeout(up, redis):
+    predictor = up(PredictorProcess(redis.url))
+    client, hasty = up(predictor.client()), up(predictor.client(timeout=0.5))
+    client.create("x", LZ78)
+    data = client.export("x")
+    # The calls must end while Redis is still frozen, which is well before the server's own limit.
+    with redis.frozen(), ThreadPoolExecutor() as threads:
+        calls = threads.submit(hasty.export, "x"), threads.submit(hasty.import_, "y", data)
+        assert [type(call.exception(30)) for call in calls] == [Unavailable] * 2
 
 
 def test_a_predictor_that_starts_before_redis_waits_for_it(up, redis):

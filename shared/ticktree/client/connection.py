@@ -130,11 +130,14 @@ class Connection:
         listed = ",".join(str(address.resolved()) for address in self._addresses)
         return f"{'ipv6' if first.is_ipv6 else 'ipv4'}:{listed}", options
 
+    def no_answer(self) -> Unavailable:
+        return Unavailable(f"{self.target} gave no answer in time.")
+
     def translate(self, error: grpc.RpcError) -> TicktreeError:
         """The Ticktree error that a failed call stands for."""
         code, details = error.code(), error.details() or ""
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
-            return Unavailable(f"{self.target} gave no answer in time.")
+            return self.no_answer()
         if code == grpc.StatusCode.UNIMPLEMENTED:
             return Unsupported(f"{self.target} is another service, or too old for this call.")
         if code == grpc.StatusCode.UNAVAILABLE and "Connection refused" in details:

@@ -86,7 +86,7 @@ class _Stream:
     """One `Track` call. A thread reads it, because gRPC cannot time a single reply."""
 
     def __init__(self, stub: EvaluatorServiceStub, connection: Connection) -> None:
-        self._target = connection.target
+        self._connection = connection
         self._requests: SimpleQueue[Any] = SimpleQueue()
         self._replies: SimpleQueue[pb.TrackResponse | Exception] = SimpleQueue()
         self._call = stub.Track(iter(self._requests.get, None), metadata=connection.metadata)
@@ -96,7 +96,7 @@ class _Stream:
         try:
             for reply in self._call:
                 self._replies.put(reply)
-            self._replies.put(Unavailable(f"{self._target} ended the stream."))
+            self._replies.put(Unavailable(f"{self._connection.target} ended the stream."))
         except grpc.RpcError as error:
             self._replies.put(error)
         self._requests.put(None)
@@ -106,7 +106,7 @@ class _Stream:
         try:
             reply = self._replies.get(timeout=seconds)
         except Empty:
-            raise Unavailable(f"{self._target} gave no answer in time.") from None
+            raise self._connection.no_answer() from None
         if isinstance(reply, Exception):
             raise reply
         return reply
