@@ -6,6 +6,7 @@ skipped ticks are each replica's own.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -45,6 +46,7 @@ _GAUGES = {
     "symbol_share": ("The fraction of moves that had a symbol.", "window", "symbol"),
     "unreadable": ("1 if the instrument is damaged or of a newer format.",),
 }
+_COUNTERS = {"skipped_ticks": ("Ticks that this replica skipped.", "cause")}
 _SCORES = (
     *("skill_millibits", "direction_skill_millibits", "brier_score", "hit_rate"),
     "calibration_error",
@@ -62,49 +64,46 @@ class InstrumentMetrics:
 
     def collect(self) -> Iterator[Metric]:
         predictor, deadline = self._predictor, time.monotonic() + _SCRAPE_SECONDS
-        gauges = {
-            name: GaugeMetricFamily(
-                # promtool would have bits counted in bytes.
-                f"ticktree_instrument_{name.removesuffix('_millibits')}",
-                help,
-                labels=["instrument", *labels],
-            )
-            for name, (help, *labels) in _GAUGES.items()
-        }
-        skipped = CounterMetricFamily(
-            "ticktree_instrument_skipped_ticks",
-            "Ticks that this replica skipped.",
-            labels=["instrument", "cause"],
-        )
+        # Each series' instruments and values. Making every family at once would set off the
+        # garbage collector, which holds up all ticks for many milliseconds.
+        series: dict[tuple[str, tuple[str, ...]], dict[str, float]] = defaultdict(dict)
 
-        def add(instrument: Instrument, copy: Copy) -> tuple[InstrumentInfo, bool]:
-            skipped.add_metric([copy.name, "repeated"], copy.skipped_repeated)
-            skipped.add_metric([copy.name, "older"], copy.skipped_older)
-            return instrument.describe(), instrument.is_closed(time.time_ns())
+        def read(instrument: Instrument, copy: Copy) -> tuple[InstrumentInfo, bool, int, int]:
+            closed = instrument.is_closed(time.time_ns())
+            return instrument.describe(), closed, copy.skipped_repeated, copy.skipped_older
 
         names = None
         with suppress(TicktreeError):
             names = predictor.store.names(deadline) if predictor.counters.store_up else None
         for name in (names or [])[: predictor.options.metric_instruments]:
             try:
-                samples = list(_samples(*predictor.read(name, add, deadline)))
+                samples = list(_samples(*predictor.read(name, read, deadline)))
             except NotFound:
                 continue
             except (DataLoss, Unsupported):
                 samples = [("unreadable", (), 1)]
             except TicktreeError:
                 break
-            for gauge, labels, value in samples:
+            for metric, labels, value in samples:
                 if value is not None:
-                    gauges[gauge].add_metric([name, *labels], value)
+                    series[metric, labels][name] = value
         if names is not None:
             yield GaugeMetricFamily("ticktree_instruments", "Instruments in the store.", len(names))
-        yield from gauges.values()
-        yield skipped
+        for metric, (help, *label_names) in (_GAUGES | _COUNTERS).items():
+            kind = CounterMetricFamily if metric in _COUNTERS else GaugeMetricFamily
+            # promtool would have bits counted in bytes.
+            full_name = f"ticktree_instrument_{metric.removesuffix('_millibits')}"
+            family = kind(full_name, help, labels=["instrument", *label_names])
+            for (own, labels), values in series.items():
+                for name, value in values.items() if own == metric else ():
+                    family.add_metric([name, *labels], value)
+            yield family
 
 
-def _samples(info: InstrumentInfo, closed: bool) -> Iterator[Sample]:
+def _samples(info: InstrumentInfo, closed: bool, repeated: int, older: int) -> Iterator[Sample]:
     decision = info.decision
+    yield "skipped_ticks", ("repeated",), repeated
+    yield "skipped_ticks", ("older",), older
     for name in ("ticks", "flagged_ticks", "halted", "revision", "nodes"):
         yield name, (), getattr(info, name)
     yield "compression_ratio", (), info.compression_ratio

@@ -19,6 +19,7 @@ from ticktree.client.predictor_messages import (
     settings_to_proto,
 )
 from ticktree.errors import InvalidInput, LimitExceeded, TicktreeError, Unavailable
+from ticktree.instruments import InstrumentInfo
 from ticktree.runtime.auth import Role, caller
 from ticktree.runtime.server import Method
 from ticktree.settings import Settings
@@ -131,13 +132,15 @@ class PredictorServicer:
                 instruments=[Instrument(name=name) for name in later[:size]],
                 next_page_token=later[size - 1] if len(later) > size else "",
             )
-        found, last = self._predictor.page(request.page_token, size, _deadline(context))
-        response = pb.ListInstrumentsResponse(next_page_token=last)
-        for name, info in found.items():
+        response, deadline = pb.ListInstrumentsResponse(), _deadline(context)
+
+        def add(name: str, info: InstrumentInfo | TicktreeError) -> None:
             if isinstance(info, TicktreeError):
                 response.unreadable[name].CopyFrom(error_to_proto(info))
             else:
                 response.instruments.append(instrument_to_proto(info))
+
+        response.next_page_token = self._predictor.page(request.page_token, size, add, deadline)
         return response
 
     def update_instrument(
