@@ -59,6 +59,8 @@ def test_every_answer_is_the_servers(client, settings, seed, patient):
             numbers[time_ns] = numbers.get(time_ns, -1) + 1
             offline.observe(tick._replace(sequences=np.array([numbers[time_ns]])))
             triggered += feed.has_trigger
+            plain = math.isnan(held) and not tick.rebase[0]
+            peeked = feed.peek(time_ns, tick.prices[0]) if plain else None
             position = feed.on_price(
                 time_ns,
                 tick.prices[0],
@@ -68,6 +70,7 @@ def test_every_answer_is_the_servers(client, settings, seed, patient):
                 rebase=tick.rebase[0],
             )
             assert position == offline.decision.position
+            assert peeked in (None, position)
             if patient:
                 feed.flush()
     assert corrections == []
@@ -82,7 +85,9 @@ def test_a_trigger_answers_while_the_server_cannot_and_then_nothing_is_guessed(
         harness.eventually(lambda: feed.has_trigger)
         with server.frozen():
             assert feed.on_price(NEXT_NS - 30 * SECOND, 1.0) == 1  # The same bar.
+            assert [feed.peek(NEXT_NS, price) for price in (100.60, math.nan)] == [1, None]
             assert feed.on_price(NEXT_NS, 100.60) == 1
+            assert feed.peek(NEXT_NS + MINUTE, 100.61) is None
             for minute in (1, 2):
                 with pytest.raises(ticktree.Unavailable):
                     feed.on_price(NEXT_NS + minute * MINUTE, 100.61)
@@ -97,6 +102,7 @@ def test_a_trigger_lapses_when_contact_is_lost_but_not_when_the_feed_is_idle(ser
         harness.eventually(lambda: feed.has_trigger)
         with server.frozen():
             harness.eventually(lambda: not feed.has_trigger)
+            assert feed.peek(NEXT_NS, 100.60) is None
             with pytest.raises(ticktree.Unavailable):
                 feed.on_price(NEXT_NS, 100.60)
 

@@ -11,6 +11,7 @@ import ticktree
 from predictor_service.core.instrument import Instrument, decisions_of
 from tests.predictor_service.markets import MONDAY_NS, bars, rising
 from ticktree.client.feeding import MESSAGE_TICKS
+from ticktree.durations import MINUTE
 from ticktree.ticks import Ticks
 
 FOLLOWER = {"style": "aggressive", "threshold_bps": 0.5}
@@ -74,6 +75,19 @@ def test_many_instruments_at_once_fail_one_by_one(client, name):
     ]
     second = client.observe_many({other: bars(rising(LONG)), name: bars(rising(20))})
     assert [(key, each.accepted) for key, each in second.items()] == [(other, LONG), (name, 19)]
+
+
+def test_a_bar_may_name_other_instruments_each_time_and_its_faults_are_named(client, name):
+    names = [client.create(f"{name}-{number}", cost_bps=0).name for number in range(3)]
+    for minute, chosen in enumerate([names, names, names[::-1], names[1:]]):
+        prices = {each: 100 + minute + names.index(each) for each in chosen}
+        results = client.observe_bar(MONDAY_NS + minute * MINUTE, prices)
+        assert {each: got.decision.price for each, got in results.items()} == prices
+    with pytest.raises(ticktree.InvalidInput, match=f"price of '{names[2]}' must be a number"):
+        client.observe_bar(MONDAY_NS + 9 * MINUTE, {names[1]: 1.0, names[2]: "1.0"})
+    with pytest.raises(ticktree.InvalidInput, match="one time"):
+        client.observe_bar([MONDAY_NS, MONDAY_NS], {names[1]: 1.0})
+    assert [client.get(each).ticks for each in names] == [3, 4, 4]
 
 
 def test_update_changes_only_what_is_named(client, name):
