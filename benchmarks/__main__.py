@@ -17,7 +17,7 @@ from benchmarks.rig import Rig
 # For each group, its modules and their rows. A row is a function that yields figures.
 GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
     "main": {
-        "latency": ("trigger", "stream", "unary", "loaded"),
+        "latency": ("trigger", "stream", "unary", "loaded", "scraped"),
         "throughput": ("bar", "history"),
         "evaluation": ("report", "report_grpc", "tune"),
     },

@@ -1,6 +1,7 @@
 """One tick at a time: triggers, streams and unary calls, idle and under load."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
 from time import perf_counter
@@ -9,10 +10,11 @@ from typing import Any
 import grpc
 import numpy as np
 
-from benchmarks.feeds import Feed, tick_request
+from benchmarks.feeds import Feed, Universe, tick_request
 from benchmarks.figures import Comparison, Figure, Timing, require
 from benchmarks.peers import Worker
 from benchmarks.rig import SETTINGS, Rig
+from benchmarks.rig import deployment as new_deployment
 from benchmarks.timing import WARM_UP_CALLS, Round, back_to_back, interleaved, on_schedule
 from ticktree.client.live import LiveFeed
 
@@ -35,22 +37,32 @@ def trigger(rig: Rig) -> Iterator[Figure]:
     corrections: list[object] = []
     with feed.client.live(feed.name, on_correction=corrections.append) as live:
 
-        def one() -> float:
+        def one(first: Callable[[int, float], float | None]) -> float:
             time_ns, price = next(feed.ticks)
             start = perf_counter()
-            position = live.on_price(time_ns, price)
+            position = first(time_ns, price)
             seconds = perf_counter() - start
-            feed.positions.append(position)
+            if first == live.peek:
+                require(position in (None, sent := live.on_price(time_ns, price)), "peek agrees")
+                # With no trigger, the caller has its position only now.
+                position, seconds = sent, perf_counter() - start if position is None else seconds
+            feed.positions.append(position or 0.0)
             live.flush()  # The reply brings the next trigger.
             return seconds
 
-        def many() -> list[float]:
-            return [one() for _ in range(WARM_UP_CALLS + _CALLS_A_ROUND)][WARM_UP_CALLS:]
+        def many(first: Callable[[int, float], float | None]) -> Round:
+            calls = range(WARM_UP_CALLS + _CALLS_A_ROUND)
+            return lambda: [one(first) for _ in calls][WARM_UP_CALLS:]
 
-        ours, mlserver = _beside_mlserver(rig, {"price to position, by trigger": many})
+        jobs = {
+            "price to position, by trigger: `on_price`": many(live.on_price),
+            "price to position, by trigger: `peek`, then send": many(live.peek),
+        }
+        *timings, mlserver = _beside_mlserver(rig, jobs)
     feed.check()
     require(not corrections, f"the server decided as each trigger said: {corrections[:1]}")
-    yield Comparison(ours, mlserver, "as fast", 100)
+    for ours in timings:
+        yield Comparison(ours, mlserver, "as fast", 100)
 
 
 @contextmanager
@@ -151,3 +163,26 @@ def loaded(rig: Rig) -> Iterator[Figure]:
         f" {np.median(rates) / 1e6:.1f} million a second ({written:.0f} snapshots)"
     )
     yield Comparison(Timing(name, busy.seconds), calm, "as long", 3, "p99")
+
+
+def scraped(rig: Rig) -> Iterator[Figure]:
+    """Ticks on a fixed schedule, with and without the metrics of many instruments being read."""
+    with new_deployment() as own, ThreadPoolExecutor(1) as scraper:
+        count = len(Universe(rig, own.client, rig.size(1000, 20)).names)
+        feed = Feed(rig, own)
+        with feed.stream() as exchange:
+
+            def idle() -> list[float]:
+                return on_schedule(exchange, _SCHEDULED_A_SECOND, _SCHEDULED_A_SECOND)
+
+            def with_a_scrape() -> list[float]:
+                metrics = scraper.submit(own.server.metrics)
+                delays = idle()
+                require(metrics.result().count("instrument_position{") >= count, "all were read")
+                return delays
+
+            name = f"{_SCHEDULED_A_SECOND} ticks a second, and a scrape of {count:,} instruments"
+            jobs = {f"{name} each second": with_a_scrape, "the same, idle": idle}
+            busy, calm = interleaved(jobs, rig.size(10, 1))
+        feed.check()
+    yield Comparison(busy, calm, "as long", None, "p99")
