@@ -34,7 +34,7 @@ class Copy:
     skipped_repeated: int = 0
     skipped_older: int = 0
 
-    def has_lost(self, generation: int, acknowledged: int) -> bool:
+    def lacks(self, generation: int, acknowledged: int) -> bool:
         """Whether it has fewer ticks than a caller was told that this generation has."""
         assert self.instrument is not None
         return generation == self.generation and self.instrument.ticks < acknowledged

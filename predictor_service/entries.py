@@ -13,9 +13,9 @@ from predictor_service.snapshots import FORMAT_VERSION, check_version
 from ticktree.errors import DataLoss
 from ticktree.settings import Settings
 
-_TICKS, _CHANGE, _TAKE_OVER = 1, 2, 3
+_TICKS, _CHANGE, _TAKE_OVER, _TICKS_AFTER = 1, 2, 3, 4
 _OPENING = struct.Struct("<BBxxI")
-_LIVE = struct.Struct("<q?")
+_LIVE, _COUNT = struct.Struct("<q?"), struct.Struct("<q")
 
 
 def _entry(kind: int, body: bytes) -> bytes:
@@ -24,6 +24,15 @@ def _entry(kind: int, body: bytes) -> bytes:
 
 def of_ticks(packed: bytes) -> bytes:
     return _entry(_TICKS, packed)
+
+
+def of_ticks_after(packed: bytes, count: int) -> bytes:
+    """Ticks that every replica ignores unless the instrument has accepted so many by then.
+
+    A replica that is behind its caller cannot tell whether the store has lost ticks. This lets it
+    append in the same round trip that tells it.
+    """
+    return _entry(_TICKS_AFTER, _COUNT.pack(count) + packed)
 
 
 def of_change(instrument: Instrument, settings: Settings, halted: bool) -> bytes:
@@ -60,6 +69,11 @@ def _apply_ticks(instrument: Instrument, packed: bytes) -> None:
     instrument.advance(packed, new_outcome())
 
 
+def _apply_ticks_after(instrument: Instrument, body: bytes) -> None:
+    if instrument.ticks >= _COUNT.unpack_from(body)[0]:
+        _apply_ticks(instrument, body[_COUNT.size :])
+
+
 def _apply_change(instrument: Instrument, body: bytes) -> None:
     change = json.loads(body)
     settings = Settings.from_options(**change["settings"])
@@ -81,4 +95,9 @@ def _apply_take_over(instrument: Instrument, body: bytes) -> None:
     instrument.take_over(feed, revision, halted)
 
 
-_APPLIERS = {_TICKS: _apply_ticks, _CHANGE: _apply_change, _TAKE_OVER: _apply_take_over}
+_APPLIERS = {
+    _TICKS: _apply_ticks,
+    _TICKS_AFTER: _apply_ticks_after,
+    _CHANGE: _apply_change,
+    _TAKE_OVER: _apply_take_over,
+}

@@ -26,8 +26,9 @@ from ticktree.errors import InvalidInput, TicktreeError
 _MOST_TRIPS, _LEAST_A_TRIP = 8, 64
 _BLANK_OUTCOME = bytes(records.OUTCOME.itemsize)
 
-# A batch's place in its message, its locked copy, and its packed ticks.
-_Taken = tuple[int, Copy, bytes]
+# A batch's place in its message, its locked copy, its packed ticks, and whether the copy is
+# behind what the caller has had acknowledged.
+_Taken = tuple[int, Copy, bytes, bool]
 _Trip = tuple[list[_Taken], list[Request], Callable[[], list[Reply]], float]
 
 
@@ -86,7 +87,7 @@ class Express:
                 continue
             held.append(copy)
             instrument, copy.used = copy.instrument, now
-            if instrument is None or copy.has_lost(generation, acknowledged):
+            if instrument is None:
                 continue
             try:
                 packed = batches.pack_bytes(columns)
@@ -94,9 +95,12 @@ class Express:
                     continue
             except InvalidInput:
                 continue
-            head = copy.head
-            taken.append((place, copy, packed))
-            requests.append((name, head, entries.of_ticks(packed), head[EPOCH], token))
+            head, behind = copy.head, copy.lacks(generation, acknowledged)
+            entry = (
+                entries.of_ticks_after(packed, acknowledged) if behind else entries.of_ticks(packed)
+            )
+            taken.append((place, copy, packed, behind))
+            requests.append((name, head, entry, head[EPOCH], token))
         if not requests:
             return None
         start = monotonic()
@@ -109,8 +113,10 @@ class Express:
         outcome_bytes, outcome, rows = self._scratch.parts
         journal, replies = self._journal, wait()
         self._counters.store_seconds.observe(monotonic() - start)
-        for (place, copy, packed), request, reply in zip(taken, requests, replies, strict=True):
-            if type(reply) is bytes:
+        for (place, copy, packed, behind), request, reply in zip(
+            taken, requests, replies, strict=True
+        ):
+            if type(reply) is bytes and not behind:
                 journal.move_on(copy, reply, request[2], True)
                 outcome_bytes[:] = _BLANK_OUTCOME
                 if copy.instrument.advance(packed, outcome, rows, trigger):  # type: ignore[union-attr]

@@ -158,9 +158,9 @@ class Journal:
             raise DataLoss("The end of the log is missing.")
         task.fresh = reply.entries[-1][0] == reply.head
         done = False
-        for head, entry in reply.entries:
+        for index, (head, entry) in enumerate(reply.entries, int(known[heads.INDEX]) + 1):
             heads.check(head)
-            if int(head[heads.INDEX]) != int(task.copy.head[heads.INDEX]) + 1:
+            if int(head[heads.INDEX]) != index:
                 raise DataLoss("An entry of the log is missing.")
             done |= self._apply(task, head, entry, own=head[heads.TOKEN] == token)
         return done

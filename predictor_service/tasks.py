@@ -122,7 +122,8 @@ class Observe(Task):
 
     def next_entry(self, instrument: Instrument) -> bytes:
         generation = self.copy.generation
-        if self.copy.has_lost(self._generation, self._acknowledged):
+        behind = self.copy.lacks(self._generation, self._acknowledged)
+        if behind and self.fresh:
             raise DataLoss(
                 f"The store has lost ticks of {self.name!r}: it has {instrument.ticks:,} of the "
                 f"{self._acknowledged:,} acknowledged; send again those after time "
@@ -136,6 +137,8 @@ class Observe(Task):
             any_new = self._check(instrument, self._next)
             if self.validate_only:
                 break
+            if any_new and behind:
+                return entries.of_ticks_after(self._parts[self._next], self._acknowledged)
             if any_new:
                 return entries.of_ticks(self._parts[self._next])
             # Old ticks change nothing, so they need no place in the log.
@@ -153,6 +156,8 @@ class Observe(Task):
         self._next += 1
 
     def landed(self, instrument: Instrument, entry: bytes) -> bool:
+        if self.copy.lacks(self._generation, self._acknowledged):
+            return False  # The entry does nothing, and `next_entry` says why.
         self._advance(instrument, self._parts[self._next])
         if self._next < len(self._parts):
             return False

@@ -84,6 +84,9 @@ def write_entries(ticks: Ticks) -> Instrument:
         "1-ticks": entries.of_ticks(batches.pack(every_column)),
         "2-take-over": entries.of_take_over(live),
         "3-change": entries.of_change(instrument, settings, halted=False),
+        "4-ticks-after": entries.of_ticks_after(
+            batches.pack(ticks.rows(LOGGED, LOGGED + 3)), live.ticks
+        ),
     }.items():
         (FOLDER / f"{name}.entry").write_bytes(entry)
         entries.apply(instrument, entry)

@@ -7,6 +7,7 @@ present, then each of those columns.
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from operator import floordiv
 from typing import NamedTuple
 
@@ -59,17 +60,15 @@ def pack_bytes(columns: Sequence[Buffer]) -> bytes:
     times, prices, sequences, bids, asks, held_positions, rebase = columns
     if len(times) == len(prices) and not (sequences or bids or asks or held_positions or rebase):
         return b"".join((NO_TICKS, times, prices))
-    _check_lengths(columns)
-    mask = sum(1 << place for place, column in enumerate(columns) if column)
-    wide_rebase = np.frombuffer(rebase, np.uint8).astype(np.int64).tobytes()
-    return b"".join(
-        [_MASKS[mask], times, prices, sequences, bids, asks, held_positions, wide_rebase]
-    )
+    mask = _mask_of(tuple(map(len, columns)))
+    if rebase:
+        rebase = np.frombuffer(rebase, np.uint8).astype(np.int64).tobytes()
+    return b"".join((mask, times, prices, sequences, bids, asks, held_positions, rebase))
 
 
 def pack_in_parts(columns: Sequence[bytes], part_bytes: int) -> tuple[list[bytes], int]:
     """`pack_bytes` in parts of a limited size, and the number of ticks in a full part."""
-    _check_lengths(columns)
+    _mask_of(tuple(map(len, columns)))  # Refuses columns that do not line up.
     rows = part_bytes // (8 * sum(map(bool, columns)))
     views = [(memoryview(each), width) for each, width in zip(columns, _WIDTHS, strict=True)]
     parts = [
@@ -79,9 +78,12 @@ def pack_in_parts(columns: Sequence[bytes], part_bytes: int) -> tuple[list[bytes
     return parts, rows
 
 
-def _check_lengths(columns: Sequence[Buffer]) -> None:
-    times, prices, *optional = map(floordiv, map(len, columns), _WIDTHS)
+@lru_cache(maxsize=256)
+def _mask_of(sizes: tuple[int, ...]) -> bytes:
+    """The first word for columns of so many bytes, which must line up."""
+    times, prices, *optional = map(floordiv, sizes, _WIDTHS)
     check_lengths([times, prices, *(length or None for length in optional)])
+    return _MASKS[sum(1 << place for place, size in enumerate(sizes) if size)]
 
 
 def is_well_formed(packed: bytes) -> bool:

@@ -89,7 +89,8 @@ def damaged_entry(chance, live):
     if way == 0:
         ticks = TICKS.rows(3000, 3004)
         quoted = ticks._replace(bids=ticks.prices, asks=ticks.prices, held_positions=ticks.prices)
-        entry = entries.of_ticks(batches.pack(chance.choice([ticks, quoted])))
+        packed = batches.pack(chance.choice([ticks, quoted]))
+        entry = chance.choice([entries.of_ticks(packed), entries.of_ticks_after(packed, 1)])
         words = np.frombuffer(bytearray(entry[8:]), chance.choice([np.int64, np.float64]))
         poke(chance, words)
         body = words.tobytes()

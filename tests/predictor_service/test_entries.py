@@ -45,6 +45,13 @@ def test_entries_do_what_the_direct_calls_do():
     assert snapshots.encode(logged) == snapshots.encode(direct)
 
 
+@pytest.mark.parametrize(("awaited", "ticks"), [(99, 103), (100, 103), (101, 100)])
+def test_ticks_that_await_others_count_only_if_those_came(awaited, ticks):
+    subject = instrument()
+    entries.apply(subject, entries.of_ticks_after(PACKED, awaited))
+    assert snapshots.encode(subject) == snapshots.encode(instrument(ticks))
+
+
 def test_a_change_brings_its_zone_so_that_replicas_agree_whatever_their_own_says():
     offsets, subject = [[-(2**63), 3600 * 10**9]], instrument()
     entries.apply(subject, change(offsets=offsets))
@@ -54,7 +61,12 @@ def test_a_change_brings_its_zone_so_that_replicas_agree_whatever_their_own_says
 def test_any_flipped_bit_or_cut_is_refused_and_changes_nothing():
     subject = instrument()
     before = snapshots.encode(subject)
-    for entry in (entries.of_ticks(PACKED), change(), take_over(2)):
+    for entry in (
+        entries.of_ticks(PACKED),
+        entries.of_ticks_after(PACKED, 1),
+        change(),
+        take_over(2),
+    ):
         for at in (0, 1, *range(4, len(entry))):  # Bytes 2 and 3 are spare.
             for damaged in (entry[:at], entry[:at] + bytes([entry[at] ^ 1]) + entry[at + 1 :]):
                 with pytest.raises(DataLoss):

@@ -1,6 +1,7 @@
 from contextlib import ExitStack
 from types import SimpleNamespace
 
+import grpc
 import numpy as np
 import pytest
 
@@ -12,6 +13,8 @@ from tests import harness
 from tests.predictor_service.markets import MONDAY_NS, awkward_ticks
 from ticktree.durations import MINUTE
 from ticktree.settings import Settings
+from ticktree.v1 import predictor_pb2 as pb
+from ticktree.v1.predictor_pb2_grpc import PredictorServiceStub
 
 # Enough for a bar to take three trips, and several calls of the script.
 NAMES = [f"I{number}" for number in range(150)]
@@ -28,7 +31,10 @@ def scene(request, tmp_path):
         redis = stack.enter_context(harness.RedisServer("--appendfsync", "everysec"))
         sqlite = getattr(request, "param", "") == "sqlite"
         store = f"sqlite://{tmp_path / 'store.db'}" if sqlite else redis.url
-        servers = [stack.enter_context(harness.predictor(store)) for _ in range(2)]
+        servers = [
+            stack.enter_context(harness.predictor(store, "--metric-instruments", "0"))
+            for _ in range(2)
+        ]
         clients = [
             stack.enter_context(ticktree.Predictor(each.address, timeout=60)) for each in servers
         ]
@@ -37,6 +43,10 @@ def scene(request, tmp_path):
             clients[0].create(name, settings[name])
         offline = {name: Instrument(settings[name]) for name in NAMES}
         yield SimpleNamespace(redis=redis, servers=servers, clients=clients, offline=offline)
+
+
+def trips(scene):
+    return sum(server.metric("ticktree_store_seconds_count") for server in scene.servers)
 
 
 @pytest.mark.parametrize("scene", ["redis", "sqlite"], indirect=True)
@@ -66,6 +76,31 @@ def test_bars_through_two_replicas_in_turns_are_answered_as_by_one_process(scene
 
     assert changes > 0
     harness.eventually(lambda: audited() == changes)
+
+
+@pytest.mark.parametrize("all_decisions", [False, True], ids=["express", "task"])
+def test_a_tick_is_one_trip_to_the_store_though_its_replica_is_behind(scene, all_decisions):
+    stubs = [PredictorServiceStub(grpc.insecure_channel(each.address)) for each in scene.servers]
+    (generation,) = {client.get("I0").generation for client in scene.clients}
+    before = trips(scene)
+    for count in range(10):
+        batch = {
+            "instrument": "I0",
+            "times_ns": [MONDAY_NS + count * MINUTE],
+            "prices": [100.0],
+            "acknowledged_generation": generation,
+            "acknowledged_ticks": count,
+        }
+        request = pb.ObserveRequest(batches=[batch], all_decisions=all_decisions)
+        assert stubs[count % 2].Observe(request).results[0].ticks == count + 1
+    assert trips(scene) - before == 10
+
+    request.batches[0].times_ns[0] += MINUTE
+    request.batches[0].acknowledged_ticks = 11
+    for stub in stubs:
+        with pytest.raises(grpc.RpcError, match="it has 10 of the 11 acknowledged"):
+            stub.Observe(request)
+    assert [client.get("I0").ticks for client in scene.clients] == [10, 10]
 
 
 def test_trouble_with_some_instruments_of_a_bar_spares_the_others(scene):

@@ -19,15 +19,18 @@ local function exchange(head_key, log, known, entry, epoch, token)
     return entry == '' and head or append(head_key, log, head, entry, epoch, token)
   end
 
-  local from = format('%d-0', tonumber(sub(known, 35, 50)))
-  local first = call('XRANGE', log, from, '+', 'COUNT', 1)[1]
-  local reply = {head, first and first[2][2] or ''}
-  local last, size, resent = known, 0, false
+  -- A few rows at a time: a replica is seldom further behind, and each may be 64 KiB.
+  local rows = call('XRANGE', log, format('%d-0', sub(known, 35, 50) + 0), '+', 'COUNT', 4)
+  local reply = {head, rows[1] and rows[1][2][2] or ''}
+  local last, size, resent, at = known, 0, false, 1
   while reply[2] == known and last ~= head and size < PAGE_BYTES do
-    local row = call('XRANGE', log, '(' .. from, '+', 'COUNT', 1)[1]
-    if not row then break end
-    local stored = row[2][4] or ''
-    from, last = row[1], row[2][2]
+    if at == #rows then
+      rows, at = call('XRANGE', log, '(' .. rows[at][1], '+', 'COUNT', 4), 0
+      if #rows == 0 then break end
+    end
+    at = at + 1
+    local stored = rows[at][2][4] or ''
+    last = rows[at][2][2]
     reply[#reply + 1] = last
     reply[#reply + 1] = stored
     size = size + #stored + ENTRY_OVERHEAD
