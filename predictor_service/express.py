@@ -54,8 +54,10 @@ class Express:
     ) -> list[Observed | TicktreeError | None]:
         """What became of each batch, or None where a task must take it from the start."""
         count = size = len(given)
-        if count > _LEAST_A_TRIP and self._store.works_meanwhile:
+        if count > _LEAST_A_TRIP and self._store.wants_many_trips:
             size = max(_LEAST_A_TRIP, -(-count // _MOST_TRIPS))
+        if count > 1:  # A shard that does not answer must leave time for the other shards' tasks.
+            deadline -= max(deadline - monotonic(), 0) / 3
         done: list[Any] = [None] * count
         held: list[Copy] = []
         try:

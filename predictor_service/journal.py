@@ -50,12 +50,10 @@ class Journal:
                 else:
                     task.error = Unavailable(f"{task.name!r} is too busy to answer in time.")
             pending = self._round(held, deadline)
-            while pending and monotonic() < deadline:
+            while pending:
                 if len(held) == 1 and held[0].is_history:
                     now = self._give_way(now)
-                pending = self._round(pending, deadline)
-            for task in pending:
-                task.error = Unavailable(f"The store did not catch {task.name!r} up in time.")
+                pending = self._round(pending, deadline, late=monotonic() >= deadline)
         except BaseException:
             for task in held:
                 task.copy.instrument = None  # It may have been left half changed.
@@ -70,12 +68,19 @@ class Journal:
             sleep(min(_HISTORY_PAUSES * (now - busy_since), _LONGEST_PAUSE_SECONDS))
         return monotonic()
 
-    def _round(self, tasks: list[Task], deadline: float) -> list[Task]:
-        """One round trip. Returns the tasks that need another."""
+    def _round(self, tasks: list[Task], deadline: float, late: bool = False) -> list[Task]:
+        """One round trip. Returns the tasks that need another.
+
+        If it is `late`, only tasks that need none can still end well.
+        """
         sent, requests = [], []
         for task in tasks:
             try:
+                if late and not (task.fresh and task.copy.instrument):
+                    raise _too_late(task.name)
                 if request := self._request(task, deadline):
+                    if late:
+                        raise _too_late(task.name)
                     sent.append(task)
                     requests.append(request)
             except TicktreeError as error:
@@ -218,6 +223,10 @@ class Journal:
             copy.log_entries = max(copy.log_entries - log_entries, 0)
             if copy.log_bytes <= max(len(snapshot), LEAST_LOG_BYTES):
                 self.snapshots_due.pop(copy, None)
+
+
+def _too_late(name: str) -> Unavailable:
+    return Unavailable(f"The store did not catch {name!r} up in time.")
 
 
 def _not_found(name: str) -> NotFound:

@@ -43,8 +43,8 @@ Reply = bytes | Lag | TicktreeError | None
 
 
 class Store(Protocol):
-    # Whether `exchange` returns before the work is done.
-    works_meanwhile: bool
+    # Whether many requests are served sooner as several exchanges that are under way together.
+    wants_many_trips: bool
 
     def exchange(self, requests: Sequence[Request], deadline: float) -> Callable[[], list[Reply]]:
         """Serve each request in one atomic step, and all of them in one round trip.

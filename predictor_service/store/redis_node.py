@@ -119,15 +119,17 @@ class Primary(Node):
         """`send`, and then wait until the replicas have all that this connection wrote."""
         wanted = self.replicas
         if not (wanted or self._may_fail_over):
-            wait = self.send(commands, deadline)
-            if not self.replicas:
-                return wait
-            wait()  # A new connection's inspection found them, too late for this call.
-            raise Unavailable(f"Redis at {self.address} has replicas yet to be waited for.")
+            return partial(self._confirm_alone, self.send(commands, deadline))
         left = int((deadline - time.monotonic()) * 800)
         # A replica that has just joined may be promoted before the next inspection counts it.
         checks = (b"WAIT", wanted, min(max(left, 1), _WAIT_MILLISECONDS)), (b"ROLE",)
         return partial(self._confirm, self.send([*commands, *checks], deadline))
+
+    def _confirm_alone(self, wait: Wait) -> list[Any]:
+        replies = wait()
+        if self.replicas:  # Found by an inspection, too late for this call.
+            raise Unavailable(f"Redis at {self.address} has replicas yet to be waited for.")
+        return replies
 
     def _confirm(self, wait: Wait) -> list[Any]:
         *replies, reached, role = wait()

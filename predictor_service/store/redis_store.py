@@ -59,10 +59,10 @@ def keys_of(name: str) -> Keys:
 
 
 class RedisStore:
-    works_meanwhile = True
-
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
+        # Shards work side by side as it is, and one that is frozen would hold up every trip.
+        self.wants_many_trips = not topology.is_cluster
         self._call_bytes = 0 if topology.is_cluster else CHUNK_BYTES
 
     def _run(

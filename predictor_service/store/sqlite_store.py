@@ -24,7 +24,7 @@ _BUSY_PAUSE_SECONDS = 0.001
 
 
 class SqliteStore:
-    works_meanwhile = False
+    wants_many_trips = False
 
     def __init__(self, path: Path) -> None:
         self._lock = threading.Lock()

@@ -3,6 +3,7 @@
 import time
 from contextlib import closing, suppress
 
+import grpc
 import pytest
 from redis import ResponseError
 
@@ -19,6 +20,8 @@ from tests.faults.topologies import QUICK_SYNC, Cluster, Sentinels, replicas_onl
 from tests.faults.traffic import Traffic
 from tests.harness import RedisServer, eventually
 from ticktree.errors import Unavailable
+from ticktree.v1 import predictor_pb2 as pb
+from ticktree.v1.predictor_pb2_grpc import PredictorServiceStub
 
 LZ78, TICKS = SETTINGS["lz78"], market(30)
 
@@ -187,3 +190,21 @@ def test_a_cluster_with_slots_moved_and_primaries_lost_under_load(up, tally, soa
     for name in awkward:
         assert clients[0].export(name) == snapshots.encode(replayed(LZ78, TICKS))
     assert all(each.metric("ticktree_rewinds_total") == 0 for each in predictors)
+
+
+def test_a_frozen_shard_fails_only_its_own_instruments_whether_ticks_are_new_or_resent(up):
+    cluster = Cluster(up, node_timeout=120_000)
+    predictor = up(PredictorProcess(cluster.url))
+    client, names = up(predictor.client()), [f"I{number}" for number in range(12)]
+    for name in names:
+        client.create(name, LZ78)
+    client.observe_many(dict.fromkeys(names, TICKS.rows(0, 1)))
+    frozen = cluster.owner(keys_of(names[0]).slot)
+    healthy = {name for name in names if cluster.owner(keys_of(name).slot) is not frozen}
+    stub = PredictorServiceStub(up(grpc.insecure_channel(predictor.address)))
+    tick = {"times_ns": TICKS.times_ns[1:2], "prices": TICKS.prices[1:2]}
+    request = pb.ObserveRequest(batches=[{"instrument": name, **tick} for name in names])
+    with frozen.frozen():
+        for _ in ("new", "resent"):
+            results = stub.Observe(request, timeout=4).results
+            assert {each.instrument for each in results if each.ticks == 2} == healthy

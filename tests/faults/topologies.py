@@ -81,12 +81,13 @@ class Sentinels:
 class Cluster:
     """Three primaries with a replica each."""
 
-    def __init__(self, up):
+    def __init__(self, up, node_timeout=2000):
         self.servers = [
             up(
                 RedisServer(
                     *(*QUICK_SYNC, "--cluster-enabled", "yes", "--cluster-port", free_port()),
-                    *("--cluster-node-timeout", 2000, "--cluster-replica-validity-factor", 0),
+                    *("--cluster-node-timeout", node_timeout),
+                    *("--cluster-replica-validity-factor", 0),
                 )
             )
             for _ in range(6)
