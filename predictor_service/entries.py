@@ -10,7 +10,7 @@ from predictor_service.core import batches, records
 from predictor_service.core.instrument import Instrument, new_outcome, offsets_for
 from predictor_service.core.soundness import MOST_COUNTED, check_feed, check_zone
 from predictor_service.snapshots import FORMAT_VERSION, check_version
-from ticktree.errors import DataLoss
+from ticktree.errors import DataLoss, Unsupported
 from ticktree.settings import Settings
 
 _TICKS, _CHANGE, _TAKE_OVER, _TICKS_AFTER = 1, 2, 3, 4
@@ -57,6 +57,8 @@ def apply(instrument: Instrument, entry: bytes) -> None:
         body = entry[_OPENING.size :]
         if zlib.crc32(body, kind) != checksum:
             raise ValueError
+        if kind not in _APPLIERS:
+            raise Unsupported(f"A log entry is of kind {kind}, which this release does not know.")
         _APPLIERS[kind](instrument, body)
     except (struct.error, ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise DataLoss("A log entry is damaged.") from None

@@ -70,7 +70,7 @@ def restore(market: Market, checkpoint: bytes) -> Book:
 
 
 def _is_possible(book: Book) -> bool:
-    """The kernels index by none of the state, so this guards only the reports' arithmetic."""
+    """Guards the reports' arithmetic, and `peak_at`, which a kernel indexes by."""
     state, ledgers = book.state[0], book.ledgers
     amounts = [*state["best"].item(), *state["worst"].item(), state["last_price"]]
     return bool(

@@ -42,7 +42,8 @@ def _limits(kind: Any, name: str, starts: Any) -> Iterator[tuple[Any, Any, float
     elif name in _RANGES:
         yield kind, starts, *_RANGES[name]
     elif kind.kind == "f":
-        yield kind, starts, -(most := np.sqrt(np.finfo(kind).max)), most
+        most = np.nextafter(np.sqrt(np.finfo(kind).max), kind.type(0))
+        yield kind, starts, -most, most
     elif kind.kind == "b":
         yield np.dtype(np.uint8), starts, 0, 1
 

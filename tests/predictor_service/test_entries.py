@@ -77,6 +77,9 @@ def test_any_flipped_bit_or_cut_is_refused_and_changes_nothing():
 def test_a_newer_version_is_refused_as_newer():
     with pytest.raises(Unsupported, match="version 99"):
         entries.apply(instrument(), b"\x63" + entries.of_ticks(PACKED)[1:])
+    whole = entries.of_ticks(PACKED)
+    with pytest.raises(Unsupported, match="kind 99"):
+        entries.apply(instrument(), resealed(whole[:1] + b"\x63" + whole[2:], PACKED))
 
 
 @pytest.mark.parametrize(
