@@ -1,27 +1,20 @@
 """The store on Redis. An instrument has three keys under one hash tag: head, log and snapshot."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from redis.crc import key_slot
-from redis.exceptions import (
-    AskError,
-    ClusterDownError,
-    NoScriptError,
-    ReadOnlyError,
-    RedisError,
-    TryAgainError,
-)
+from redis.exceptions import RedisError
 
 from predictor_service.store import heads, redis_scripts
 from predictor_service.store.contract import Lag, Reply, Request, reading
 from predictor_service.store.redis_link import Command
-from predictor_service.store.redis_node import Primary, Wait
+from predictor_service.store.redis_node import Wait
+from predictor_service.store.redis_router import Router, damage_of
 from predictor_service.store.redis_scripts import APPEND_TICKS, EXCHANGE
 from predictor_service.store.redis_topology import Topology
 from ticktree.errors import DataLoss, TicktreeError, Unavailable, Unsupported
@@ -33,10 +26,7 @@ _CHUNKS_A_TRIP = 4
 _REQUEST_BYTES = CHUNK_BYTES // 64
 _ONLY_BYTES = frozenset([bytes])
 _MOST_CHUNKS = 4096
-_PAUSE_SECONDS = 0.05
 _DISCARD_SECONDS = 0.1
-# These pass once a slot has moved or a failover has ended. AskError covers MOVED too.
-_PASSING = (AskError, ClusterDownError, NoScriptError, ReadOnlyError, TryAgainError)
 # No log has this head, so asking for what follows it reads and confirms the current one.
 _NO_HEAD = heads.head(heads.epoch(0, 0), 0, heads.new_token())
 
@@ -60,72 +50,16 @@ def keys_of(name: str) -> Keys:
 
 class RedisStore:
     def __init__(self, topology: Topology) -> None:
-        self._topology = topology
+        self._topology, self._router = topology, Router(topology)
         # Shards work side by side as it is, and one that is frozen would hold up every trip.
         self.wants_many_trips = not topology.is_cluster
         self._call_bytes = 0 if topology.is_cluster else CHUNK_BYTES
-
-    def _run(
-        self,
-        slots: Sequence[int],
-        commands: Sequence[Command],
-        deadline: float,
-        confirm: bool,
-        first_try: Wait | None = None,
-    ) -> list[Any]:
-        """Each command's reply or error. They are safe to repeat, and are until the deadline."""
-        replies = (first_try or self._try(slots, commands, deadline, confirm))()
-        if _Passing not in map(type, replies):
-            return replies
-        while failed := [index for index, reply in enumerate(replies) if type(reply) is _Passing]:
-            if time.monotonic() + 2 * _PAUSE_SECONDS > deadline:
-                return [
-                    Unavailable(*each.args) if type(each) is _Passing else each for each in replies
-                ]
-            with suppress(Unavailable, Unsupported):
-                self._topology.refresh(deadline)
-            again = self._try(
-                [slots[index] for index in failed],
-                [commands[index] for index in failed],
-                deadline,
-                confirm,
-            )()
-            for index, reply in zip(failed, again, strict=True):
-                replies[index] = reply
-            if any(type(reply) is _Passing for reply in again):
-                time.sleep(_PAUSE_SECONDS)
-        return replies
-
-    def _try(
-        self, slots: Sequence[int], commands: Sequence[Command], deadline: float, confirm: bool
-    ) -> Wait:
-        if primary := self._topology.only_primary:
-            return _send(primary, commands, deadline, confirm)
-        places = defaultdict(list)
-        try:
-            for index, slot in enumerate(slots):
-                places[self._topology.primary(slot)].append(index)
-        except Unavailable as error:
-            return _failed(error, len(commands)).copy
-        waits = [
-            (indexes, _send(primary, [commands[index] for index in indexes], deadline, confirm))
-            for primary, indexes in places.items()
-        ]
-
-        def gather() -> list[Any]:
-            replies: list[Any] = [None] * len(commands)
-            for indexes, wait in waits:
-                for index, reply in zip(indexes, wait(), strict=True):
-                    replies[index] = reply
-            return replies
-
-        return gather
 
     def _all(
         self, keys: Keys, commands: Sequence[Command], deadline: float, confirm: bool = False
     ) -> list[Any]:
         """Commands on one instrument, which must all succeed."""
-        replies = self._run([keys.slot] * len(commands), commands, deadline, confirm)
+        replies = self._router.run([keys.slot] * len(commands), commands, deadline, confirm)
         for reply in replies:
             if isinstance(reply, TicktreeError):
                 raise reply
@@ -153,7 +87,7 @@ class RedisStore:
             arguments += known, entry, epoch, token
             room -= len(entry) + _REQUEST_BYTES
         commands.append((b"EVALSHA", script, len(keys), *keys, *arguments, waits))
-        wait = self._try(slots, commands, deadline, True)
+        wait = self._router.send(slots, commands, deadline, True)
         return partial(self._exchanged, requests, slots, commands, deadline, wait)
 
     def _exchanged(
@@ -165,7 +99,7 @@ class RedisStore:
         wait: Wait,
     ) -> list[Reply]:
         replies: list[Any] = []
-        for place, each in enumerate(self._run(slots, commands, deadline, True, wait)):
+        for place, each in enumerate(self._router.run(slots, commands, deadline, True, wait)):
             replies += each if type(each) is list else [each] * (commands[place][2] // 2)
         if _ONLY_BYTES.issuperset(map(type, replies)):
             return replies
@@ -177,7 +111,7 @@ class RedisStore:
     def heads(self, names: Sequence[str], deadline: float) -> list[Reply]:
         keys = [keys_of(name) for name in names]
         commands = [(b"GET", each.head) for each in keys]
-        return self._run([each.slot for each in keys], commands, deadline, confirm=False)
+        return self._router.run([each.slot for each in keys], commands, deadline, confirm=False)
 
     def names(self, deadline: float) -> list[str]:
         found: set[bytes] = set()
@@ -241,7 +175,9 @@ class RedisStore:
         except TicktreeError:
             # It would expire, but until then it could keep a full Redis full.
             soon = min(time.monotonic() + _DISCARD_SECONDS, deadline)
-            self._try([keys.slot], [(b"UNLINK", keys.staged(ticket))], soon, confirm=False)()
+            self._router.send(
+                [keys.slot], [(b"UNLINK", keys.staged(ticket))], soon, confirm=False
+            )()
             raise
 
     def begin(
@@ -297,53 +233,10 @@ class RedisStore:
         self._topology.close()
 
 
-class _Passing(Exception):
-    """A failure that may pass if the command is sent again."""
-
-
-def _send(primary: Primary, commands: Sequence[Command], deadline: float, confirm: bool) -> Wait:
-    """Failures come as the commands' replies."""
-    try:
-        wait = (primary.send_confirmed if confirm else primary.send)(commands, deadline)
-    except (Unavailable, Unsupported) as error:
-        return _failed(error, len(commands)).copy
-    return partial(_receive, primary, wait, len(commands))
-
-
-def _receive(primary: Primary, wait: Wait, count: int) -> list[Any]:
-    try:
-        replies = wait()
-    except (Unavailable, Unsupported) as error:
-        return _failed(error, count)
-    for index, reply in enumerate(replies):
-        if isinstance(reply, Exception):
-            replies[index] = _failure(primary, reply)
-    return replies
-
-
-def _failed(error: TicktreeError, count: int) -> list[Any]:
-    # What is unsupported is no fault of the instrument's, and an operator can mend it.
-    kind = Unavailable if isinstance(error, Unsupported) else _Passing
-    return [kind(*error.args)] * count
-
-
-def _failure(primary: Primary, error: Exception) -> Exception:
-    if isinstance(error, NoScriptError | ReadOnlyError):
-        primary.close()  # A new connection loads the scripts and checks the server's role.
-    if isinstance(error, _PASSING):
-        return _Passing(*primary.refusal(error).args)
-    return _damage(error) or primary.refusal(error)
-
-
-def _damage(error: Exception) -> DataLoss | None:
-    damaged = "WRONGTYPE" in str(error) or "ID specified in XADD" in str(error)
-    return DataLoss("The instrument's keys in Redis are damaged.") if damaged else None
-
-
 def _reply(raw: Any) -> Any:
     """One instrument's part of what the exchange script returned."""
     if type(raw) is list:
         return Lag(raw[0], raw[1], list(zip(raw[2::2], raw[3::2], strict=True)))
     if isinstance(raw, RedisError):
-        return _damage(raw) or Unavailable(f"Redis refused a command: {str(raw).rstrip('.')}.")
+        return damage_of(raw) or Unavailable(f"Redis refused a command: {str(raw).rstrip('.')}.")
     return raw
