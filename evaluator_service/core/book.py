@@ -13,7 +13,7 @@ from ticktree.datasets import Column, Market, Samples
 from ticktree.errors import InvalidInput
 
 # A block's columns should stay in the processor's cache, yet be worth the calls that they take.
-_BLOCK_VALUES = 1 << 19
+_BLOCK_VALUES = 1 << 18
 _BLOCK_ROWS = range(256, 65_536)
 
 _NO_INTEGERS = np.empty(0, np.int64)
@@ -60,8 +60,7 @@ class Book:
         floats, integers = np.empty((5, rows)), np.empty((2, rows), np.int64)
         worked = min(rows, STRETCH)
         workings = Workings._make([*np.empty((6, worked)), np.empty(worked, np.int64)])
-        for start in range(0, len(samples), size):
-            block = samples if len(samples) <= size else samples[start : start + size]
+        for start, block in samples.parts(size):
             if start == 0 or len(block) < rows:
                 blank = [*floats[:, : len(block)], *integers[:, : len(block)]]
             tape = Tape._make([_native(block.prices, np.float64), *blank])
@@ -79,8 +78,7 @@ class Book:
 
     def _advance(self, block: Samples, first: int, tape: Tape, workings: Workings) -> None:
         self._check("prices", tape.prices)
-        alone = len(block.positions) == 1
-        positions = _native(block.positions[0][None] if alone else block.positions, np.float64)
+        positions = _native(block.positions, np.float64)
         largest = self._check("positions", positions, self.market.position_limit)
         times, spreads, fills = self._times(block), self._spreads(block), self._fills(block)
         rebased = _NO_INTEGERS if block.rebase is None else np.flatnonzero(block.rebase)

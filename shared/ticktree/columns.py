@@ -27,9 +27,9 @@ def field(kind: type[Message], name: str, parts: Parts) -> Parts:
     return [_varint(tag) + _varint(sum(map(len, parts))), *parts]
 
 
-def packed(*arrays: NDArray[Any]) -> Parts:
-    """One column of `double`, `sfixed64` or `bool`, from arrays of that type in turn."""
-    return [np.ascontiguousarray(array).data.cast("B") for array in arrays if len(array)]
+def packed(array: NDArray[Any]) -> Parts:
+    """A column of `double`, `sfixed64` or `bool`, from an array of that type, row after row."""
+    return [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data]
 
 
 def fields(kind: type[Message], **columns: NDArray[Any] | None) -> Parts:

@@ -1,8 +1,8 @@
 """What the evaluator is given: markets, their samples, and the criteria to judge by."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +18,7 @@ Columns: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 
 DEFAULT_APPROACH = "position"
 DEFAULT_DATASET = "prices"
+_ROWS_WORTH_A_CUT = 512
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,13 @@ class Market:
 
 @dataclass(frozen=True)
 class Samples:
-    """Consecutive samples of one market. `positions` and `fills` follow its `approaches`."""
+    """Consecutive samples of one market. `positions` and `fills` follow its `approaches`.
+
+    `positions` may be a matrix with a row for each approach, which is cut all at once.
+    """
 
     prices: Column
-    positions: Sequence[Column]
+    positions: Sequence[Column] | Column
     times: Column | None = None
     bids: Column | None = None
     asks: Column | None = None
@@ -68,16 +72,33 @@ class Samples:
         def cut(column: Column | None) -> Column | None:
             return None if column is None else column[rows]
 
+        positions = self.positions
         any_fills = any(column is not None for column in self.fills)
         return Samples(
             self.prices[rows],
-            [column[rows] for column in self.positions],
+            positions[:, rows]
+            if isinstance(positions, np.ndarray)
+            else [each[rows] for each in positions],
             cut(self.times),
             cut(self.bids),
             cut(self.asks),
             cut(self.rebase),
             [cut(column) for column in self.fills] if any_fills else (),
         )
+
+    def parts(self, rows: int) -> Iterator[tuple[int, "Samples"]]:
+        """Cut them into parts of so many rows, each with its first row and a matrix of positions.
+
+        Short parts are cut from longer ones, as each cut of separate columns visits every one.
+        """
+        longer = rows * -(-_ROWS_WORTH_A_CUT // rows)
+        for first in range(0, len(self), longer):
+            whole = self if len(self) <= longer else self[first : first + longer]
+            alone = len(whole.positions) == 1
+            matrix = whole.positions[0][None] if alone else np.asarray(whole.positions)
+            whole = replace(whole, positions=matrix.reshape(len(matrix), len(whole)))
+            for start in range(0, len(whole), rows):
+                yield first + start, whole if len(whole) <= rows else whole[start : start + rows]
 
     def check_shape(self, market: Market) -> None:
         """Refuse columns that do not line up with the prices or the market's approaches."""
@@ -93,8 +114,10 @@ class Samples:
         for name in ("times", "bids", "asks", "rebase"):
             if (column := getattr(self, name)) is not None and len(column) != rows:
                 raise InvalidInput(f"{where} has {rows} prices but {len(column)} {name}.")
-        for name in ("positions", "fills"):
-            for approach, column in zip(market.approaches, getattr(self, name), strict=False):
+        alike = isinstance(self.positions, np.ndarray)
+        positions = self.positions[:1] if alike else self.positions
+        for name, columns in (("positions", positions), ("fills", self.fills)):
+            for approach, column in zip(market.approaches, columns, strict=False):
                 if column is not None and len(column) != rows:
                     raise InvalidInput(
                         f"{where} has {rows} prices but {len(column)} {name} of {approach!r}."

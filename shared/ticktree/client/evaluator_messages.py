@@ -33,7 +33,7 @@ R = TypeVar("R", bound=Result)
 _PAGE = 500
 # Small batches let sending and booking overlap. Many columns need large ones to pay their way.
 _BATCH_BYTES = range(1024 * 1024, 3 * 1024 * 1024)
-_COLUMN_BYTES = 16 * 1024
+_COLUMN_BYTES = 2 * 1024
 
 
 def _set_fields(message: Any) -> dict[str, Any]:
@@ -70,8 +70,8 @@ def batches(samples: Samples, first_index: int) -> Iterator[tuple[int, Samples]]
     count = 1 + len(samples.positions) + sum(column is not None for column in others)
     size = min(max(count * _COLUMN_BYTES, _BATCH_BYTES.start), _BATCH_BYTES.stop)
     rows = max(size // (8 * count), 1)
-    for start in range(0, len(samples), rows):
-        yield first_index + start, samples[start : start + rows]
+    for start, part in samples.parts(rows):
+        yield first_index + start, part
 
 
 def batch_parts(first_index: int, samples: Samples, dataset: str = "") -> Parts:
@@ -86,9 +86,9 @@ def batch_parts(first_index: int, samples: Samples, dataset: str = "") -> Parts:
         asks=_doubles(samples.asks),
         rebase=samples.rebase,
     )
-    positions = [np.asarray(column, "<f8") for column in samples.positions]
+    positions = np.asarray(samples.positions, "<f8")
     if len(positions) > 1 and all(column is None for column in samples.fills):
-        return parts + columns.field(kind, "position_matrix", columns.packed(*positions))
+        return parts + columns.field(kind, "position_matrix", columns.packed(positions))
     for values, fills in zip_longest(positions, samples.fills):
         own = columns.fields(pb.Positions, values=values, fills=_doubles(fills))
         parts += columns.field(kind, "positions", own)
@@ -99,16 +99,14 @@ def samples_from_proto(batch: pb.SampleBatch) -> Samples:
     def optional(column: Sequence[Any]) -> Column | None:
         return np.asarray(column) if column else None
 
-    prices, positions = (
-        np.asarray(batch.prices),
-        [np.asarray(each.values) for each in batch.positions],
-    )
+    prices = np.asarray(batch.prices)
+    positions: Any = [np.asarray(each.values) for each in batch.positions]
     if matrix := batch.position_matrix:
         if positions or not len(prices) or len(matrix) % len(prices):
             raise InvalidInput(
                 "position_matrix replaces positions, and has a value for each approach and price."
             )
-        positions = list(np.asarray(matrix).reshape(-1, len(prices)))
+        positions = np.asarray(matrix).reshape(-1, len(prices))
     return Samples(
         prices,
         positions,
