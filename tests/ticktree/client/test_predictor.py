@@ -90,6 +90,10 @@ def test_a_bar_may_name_other_instruments_each_time_and_its_faults_are_named(cli
     assert [client.get(each).ticks for each in names] == [3, 4, 4]
 
 
+def test_a_bar_may_be_a_pandas_series(client, name):
+    assert client.observe_bar(MONDAY_NS, pd.Series({name: 100.5}))[name].decision.price == 100.5
+
+
 def test_update_changes_only_what_is_named(client, name):
     client.update(name, hours="Mon-Fri 09:00-17:00", hours_zone="UTC", commission=2)
     settings = client.update(name, hours="", cost_bps=1).settings
