@@ -37,26 +37,25 @@ def trigger(rig: Rig) -> Iterator[Figure]:
     corrections: list[object] = []
     with feed.client.live(feed.name, on_correction=corrections.append) as live:
 
-        def one(first: Callable[[int, float], float | None]) -> float:
+        def one(peeking: bool) -> float:
             time_ns, price = next(feed.ticks)
             start = perf_counter()
-            position = first(time_ns, price)
+            peeked = live.peek(time_ns, price) if peeking else None
+            position = live.on_price(time_ns, price) if peeked is None else peeked
             seconds = perf_counter() - start
-            if first == live.peek:
-                require(position in (None, sent := live.on_price(time_ns, price)), "peek agrees")
-                # With no trigger, the caller has its position only now.
-                position, seconds = sent, perf_counter() - start if position is None else seconds
-            feed.positions.append(position or 0.0)
+            if peeked is not None:
+                require(live.on_price(time_ns, price) == peeked, "peek agrees with on_price")
+            feed.positions.append(position)
             live.flush()  # The reply brings the next trigger.
             return seconds
 
-        def many(first: Callable[[int, float], float | None]) -> Round:
+        def many(peeking: bool) -> Round:
             calls = range(WARM_UP_CALLS + _CALLS_A_ROUND)
-            return lambda: [one(first) for _ in calls][WARM_UP_CALLS:]
+            return lambda: [one(peeking) for _ in calls][WARM_UP_CALLS:]
 
         jobs = {
-            "price to position, by trigger: `on_price`": many(live.on_price),
-            "price to position, by trigger: `peek`, then send": many(live.peek),
+            "price to position, by trigger: `on_price`": many(peeking=False),
+            "price to position, by trigger: `peek`, then send": many(peeking=True),
         }
         *timings, mlserver = _beside_mlserver(rig, jobs)
     feed.check()

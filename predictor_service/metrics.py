@@ -64,9 +64,9 @@ class InstrumentMetrics:
 
     def collect(self) -> Iterator[Metric]:
         predictor, deadline = self._predictor, time.monotonic() + _SCRAPE_SECONDS
-        # Each series' instruments and values. Making every family at once would set off the
+        # Values by metric, labels and instrument. Making every family at once would set off the
         # garbage collector, which holds up all ticks for many milliseconds.
-        series: dict[tuple[str, tuple[str, ...]], dict[str, float]] = defaultdict(dict)
+        series: dict[str, dict[tuple[str, ...], dict[str, float]]] = defaultdict(dict)
 
         def read(instrument: Instrument, copy: Copy) -> tuple[InstrumentInfo, bool, int, int]:
             closed = instrument.is_closed(time.time_ns())
@@ -86,7 +86,7 @@ class InstrumentMetrics:
                 break
             for metric, labels, value in samples:
                 if value is not None:
-                    series[metric, labels][name] = value
+                    series[metric].setdefault(labels, {})[name] = value
         if names is not None:
             yield GaugeMetricFamily("ticktree_instruments", "Instruments in the store.", len(names))
         for metric, (help, *label_names) in (_GAUGES | _COUNTERS).items():
@@ -94,8 +94,8 @@ class InstrumentMetrics:
             # promtool would have bits counted in bytes.
             full_name = f"ticktree_instrument_{metric.removesuffix('_millibits')}"
             family = kind(full_name, help, labels=["instrument", *label_names])
-            for (own, labels), values in series.items():
-                for name, value in values.items() if own == metric else ():
+            for labels, values in series[metric].items():
+                for name, value in values.items():
                     family.add_metric([name, *labels], value)
             yield family
 

@@ -38,10 +38,10 @@ def observe(
 ) -> tuple[bytes, Endings, list[TicktreeError]]:
     """The response's wire form, how each batch ended, and the errors among those."""
     start, latest_ns = monotonic(), time_ns() + CLOCK_TOLERANCE_NS
+    if (given := len(request.batches)) > MAX_BATCHES:
+        raise LimitExceeded(f"A request may have {MAX_BATCHES:,} batches, not {given:,}.")
     raw = _RawRequest.FromString(request.SerializeToString())
-    if len(given := raw.batches) > MAX_BATCHES:
-        raise LimitExceeded(f"A request may have {MAX_BATCHES:,} batches, not {len(given):,}.")
-    batches: list[Any] = list(map(_batch_of, given[:]))
+    batches: list[Any] = list(map(_batch_of, raw.batches[:]))
     names, longest, ticks = [], 0, 0
     for batch in batches:
         names.append(batch[0])

@@ -17,9 +17,8 @@ from ticktree.errors import DataLoss
 # Slices of a head. The Lua scripts use the same places.
 LINEAGE, EPOCH, INDEX, TOKEN = slice(18), slice(34), slice(34, 50), slice(50, 66)
 
-_AFTER_VERSION = rb"[0-7][0-9a-f]{31}\d{16}[0-9a-f]{16}"
-_HEAD = re.compile(rb"\d\d" + _AFTER_VERSION)
-_is_current = re.compile(b"%02d" % FORMAT_VERSION + _AFTER_VERSION).fullmatch
+_HEAD = re.compile(rb"\d\d[0-7][0-9a-f]{31}\d{16}[0-9a-f]{16}")
+_VERSION = b"%02d" % FORMAT_VERSION
 _random = random.Random()
 _random_bits = _random.getrandbits
 if sys.platform != "win32":
@@ -48,9 +47,7 @@ def generation_of(head: bytes) -> int:
 
 
 def check(head: bytes) -> None:
-    if _is_current(head):
-        return
-    if head[:2].isdigit():
+    if not head.startswith(_VERSION) and head[:2].isdigit():
         check_version(int(head[:2]), "The instrument")
     if not _HEAD.fullmatch(head):
         raise DataLoss("The head of the instrument's log is damaged.")

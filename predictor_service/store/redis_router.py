@@ -33,8 +33,6 @@ class Router:
     ) -> list[Any]:
         """Each command's reply or error. They are safe to repeat, and are until the deadline."""
         replies = (first_try or self.send(slots, commands, deadline, confirm))()
-        if _Passing not in map(type, replies):
-            return replies
         while failed := [index for index, reply in enumerate(replies) if type(reply) is _Passing]:
             if time.monotonic() + 2 * _PAUSE_SECONDS > deadline:
                 return [

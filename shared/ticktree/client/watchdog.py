@@ -10,7 +10,7 @@ from ticktree.client.connection import Connection
 
 
 class Watchdog:
-    """Cancels a call that goes too long without a reply, which then fails as `Unavailable`."""
+    """Cancels a call that goes too long without a reply, and gives its failure as Ticktree's."""
 
     def __init__(self, call: Any, first_seconds: float, connection: Connection) -> None:
         self._call, self._connection = call, connection
@@ -25,8 +25,9 @@ class Watchdog:
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         self._done.set()
         self._call.cancel()
-        if self._fired and isinstance(error, grpc.RpcError):
-            raise self._connection.no_answer() from None
+        if isinstance(error, grpc.RpcError):
+            connection = self._connection
+            raise (connection.no_answer() if self._fired else connection.translate(error)) from None
 
     def reset(self) -> None:
         self._until = time.monotonic() + self._connection.timeout
