@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry
 
-from evaluator_service.core.study import evaluate_datasets
+from evaluator_service.core.run import evaluate_datasets
 from evaluator_service.gauges import TrackGauges
 from evaluator_service.servicer import EvaluatorServicer
 from ticktree.datasets import Dataset

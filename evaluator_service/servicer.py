@@ -6,16 +6,16 @@ from itertools import chain
 import grpc
 
 from evaluator_service.core import checkpoint
-from evaluator_service.core.book import Book
+from evaluator_service.core.dataset_state import DatasetState
 from evaluator_service.core.limits import MAX_TRACKED_APPROACHES, check_name
 from evaluator_service.core.rating import rate
 from evaluator_service.core.reports import build_reports
-from evaluator_service.core.study import Study
+from evaluator_service.core.run import EvaluationRun
 from evaluator_service.gauges import TrackGauges
-from ticktree.client import evaluator_messages as messages
 from ticktree.errors import InvalidInput, LimitExceeded
 from ticktree.results import standing
 from ticktree.v1 import evaluator_pb2 as pb
+from ticktree.wire import evaluator as messages
 
 
 class EvaluatorServicer:
@@ -27,7 +27,7 @@ class EvaluatorServicer:
     ) -> Iterator[pb.EvaluateResponse]:
         first = next(requests, pb.EvaluateRequest())
         criteria = messages.criteria_from_proto(first.options.criteria)
-        study = Study(criteria, luck=first.options.luck, seed=first.options.seed)
+        study = EvaluationRun(criteria, luck=first.options.luck, seed=first.options.seed)
         for request in chain([first], requests):
             if request is not first and request.HasField("options"):
                 raise InvalidInput("options may be given only in the first message.")
@@ -69,16 +69,18 @@ class EvaluatorServicer:
         return (pb.RankResponse(rating=page) for page in messages.rating_pages(rating))
 
 
-def _open(start: pb.TrackStart) -> Book:
+def _open(start: pb.TrackStart) -> DatasetState:
     if start.name:
         check_name("stream", start.name)
     if len(start.dataset.approaches) > MAX_TRACKED_APPROACHES:
         raise LimitExceeded(f"Track takes at most {MAX_TRACKED_APPROACHES:,} approaches.")
     market = messages.market_from_proto(start.dataset)
-    return checkpoint.restore(market, start.checkpoint) if start.checkpoint else Book(market)
+    return (
+        checkpoint.restore(market, start.checkpoint) if start.checkpoint else DatasetState(market)
+    )
 
 
-def _add_unseen(book: Book, batch: pb.SampleBatch) -> None:
+def _add_unseen(book: DatasetState, batch: pb.SampleBatch) -> None:
     if not batch.HasField("first_index"):
         raise InvalidInput("Every batch of Track must have first_index.")
     if not 0 <= batch.first_index <= book.samples:

@@ -6,13 +6,13 @@ from contextlib import closing, contextmanager
 from prometheus_client import CollectorRegistry
 
 from predictor_service.core.instrument import compile_kernels
-from predictor_service.metrics import InstrumentMetrics
 from predictor_service.options import PredictorOptions
 from predictor_service.predictor import Predictor
-from predictor_service.servicer import SERVICE, PredictorServicer
+from predictor_service.replica.background import Background
+from predictor_service.rpc.servicer import SERVICE, PredictorServicer
+from predictor_service.rpc.streams import POLL_SECONDS, Streams
 from predictor_service.store import open_store
-from predictor_service.streams import POLL_SECONDS, Streams
-from predictor_service.upkeep import Upkeep
+from predictor_service.telemetry.metrics import InstrumentMetrics
 from ticktree.runtime import logs
 from ticktree.runtime.server import Server
 from ticktree.runtime.settings import ServerSettings
@@ -25,7 +25,7 @@ def assembled(settings: ServerSettings, options: PredictorOptions) -> Iterator[S
     with closing(open_store(options)) as store:
         predictor = Predictor(store, options, registry)
         registry.register(InstrumentMetrics(predictor))
-        upkeep, streams = Upkeep(predictor), Streams(predictor, settings.max_streams)
+        upkeep, streams = Background(predictor), Streams(predictor, settings.max_streams)
         try:
             upkeep.start()
             upkeep.repeat(streams.poll, POLL_SECONDS)

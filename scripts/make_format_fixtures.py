@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 from prometheus_client import CollectorRegistry
 
-from predictor_service import entries, snapshots
 from predictor_service.core import batches
 from predictor_service.core.instrument import Instrument, decisions_of
+from predictor_service.formats import entries, snapshots
 from predictor_service.options import PredictorOptions
 from predictor_service.predictor import Predictor
 from predictor_service.store import heads
-from predictor_service.store.sqlite_store import SqliteStore
+from predictor_service.store.sqlite import SqliteStore
 from ticktree.settings import Settings
 from ticktree.ticks import Ticks
 

@@ -61,7 +61,7 @@ def evaluate(
         datasets = [_dataset(prices, positions, costs, {"name": DEFAULT_DATASET} | details)]
 
     if evaluator is None:
-        from evaluator_service.core.study import evaluate_datasets
+        from evaluator_service.core.run import evaluate_datasets
 
         return evaluate_datasets(datasets, criteria=criteria, luck=luck, seed=seed)
     with _client(evaluator) as client:

@@ -7,9 +7,9 @@ import zlib
 
 import numpy as np
 
-from evaluator_service.core.book import Book
+from evaluator_service.core.dataset_state import DatasetState
 from evaluator_service.core.ledger import AMOUNTS, COUNTS, LEDGER
-from evaluator_service.core.tape import DAY, MARKET
+from evaluator_service.core.unit_terms import DAY, MARKET
 from ticktree.datasets import Market
 from ticktree.errors import DataLoss, InvalidInput, Unsupported
 
@@ -35,14 +35,14 @@ def _checksum(content: bytes) -> bytes:
     return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES, "little")
 
 
-def save(book: Book) -> bytes:
+def save(book: DatasetState) -> bytes:
     header = _HEADER.pack(_MAGIC, VERSION, _identity(book.market))
     content = header + book.state.tobytes() + book.ledgers.tobytes()
     return content + _checksum(content)
 
 
-def restore(market: Market, checkpoint: bytes) -> Book:
-    book = Book(market)
+def restore(market: Market, checkpoint: bytes) -> DatasetState:
+    book = DatasetState(market)
     if len(checkpoint) < _HEADER.size or not checkpoint.startswith(_MAGIC):
         raise DataLoss("The checkpoint is damaged, or is not a checkpoint of Track.")
     _, version, identity = _HEADER.unpack_from(checkpoint)
@@ -69,7 +69,7 @@ def restore(market: Market, checkpoint: bytes) -> Book:
     return book
 
 
-def _is_possible(book: Book) -> bool:
+def _is_possible(book: DatasetState) -> bool:
     """Guards the reports' arithmetic, and `peak_at`, which a kernel indexes by."""
     state, ledgers = book.state[0], book.ledgers
     amounts = [*state["best"].item(), *state["worst"].item(), state["last_price"]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evaluator_service.core.arithmetic import Floats, Integers
-from evaluator_service.core.book import Book
+from evaluator_service.core.dataset_state import DatasetState
 from evaluator_service.core.ledger import STRETCH
 from evaluator_service.core.limits import missing_pair
 from evaluator_service.core.reports import build_reports
@@ -55,7 +55,7 @@ class History:
 def daily_gains(dataset: Dataset) -> Floats:
     """A matrix of days × approaches. The days are the distinct UTC dates of the samples."""
     market, samples = dataset.split()
-    book = Book(market, keep_daily_gains=True)
+    book = DatasetState(market, keep_daily_gains=True)
     book.add(samples)
     return book.daily_gains()
 
@@ -70,7 +70,7 @@ def history(dataset: Dataset, approach: str | None = None) -> History:
     index = 0 if approach is None else market.approaches.index(approach)
     one = slice(index, index + 1)
     samples = replace(samples, positions=samples.positions[one], fills=samples.fills[one])
-    book = Book(replace(market, approaches=market.approaches[one]), keep_daily_gains=True)
+    book = DatasetState(replace(market, approaches=market.approaches[one]), keep_daily_gains=True)
 
     curve = np.empty(len(samples))
     day_starts, exits, gains = [], [], []

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import TOLERANCE, Floats, Integers, add_exactly, larger
-from evaluator_service.core.tape import Tape
+from evaluator_service.core.unit_terms import UnitTerms
 from ticktree.jit import Record, kernel, step, view_step
 
 AMOUNTS = (
@@ -34,7 +34,7 @@ LEDGER = np.dtype([(name, "<f8") for name in AMOUNTS] + [(name, "<i8") for name 
 STRETCH = 1024
 
 
-class Workings(NamedTuple):
+class Scratch(NamedTuple):
     """What the steps hand to each other. Afterwards it holds the last approach's last stretch."""
 
     slips: Floats  # s_t, where fills make it the approach's own.
@@ -47,7 +47,7 @@ class Workings(NamedTuple):
 
 
 @step
-def _shift_positions(ledger: Record, positions: Floats, out: Workings) -> None:
+def _shift_positions(ledger: Record, positions: Floats, out: Scratch) -> None:
     out.held[0] = ledger.position
     for row in range(len(positions) - 1):
         out.held[row + 1] = positions[row]
@@ -56,7 +56,12 @@ def _shift_positions(ledger: Record, positions: Floats, out: Workings) -> None:
 
 @step
 def _slip_by_fills(
-    ledger: Record, positions: Floats, fills: Floats, tape: Tape, point_value: float, out: Workings
+    ledger: Record,
+    positions: Floats,
+    fills: Floats,
+    tape: UnitTerms,
+    point_value: float,
+    out: Scratch,
 ) -> None:
     """Where a trade has a fill, the fill's distance from the price is the slippage."""
     for row in range(len(positions)):
@@ -69,7 +74,7 @@ def _slip_by_fills(
 
 @step
 def _one_step_gains(
-    positions: Floats, tape: Tape, slips: Floats, point_value: float, out: Workings
+    positions: Floats, tape: UnitTerms, slips: Floats, point_value: float, out: Scratch
 ) -> None:
     """g_t = V·(y_t − y_{t−1})·u_{t−1} − C_t·|u_t − u_{t−1}|, and the tolerance of V·|y·u|."""
     for row in range(len(positions)):
@@ -80,7 +85,7 @@ def _one_step_gains(
 
 
 @step
-def _book_curve(ledger: Record, tape: Tape, first: int, out: Workings) -> int:
+def _book_curve(ledger: Record, tape: UnitTerms, first: int, out: Scratch) -> int:
     """Sum G_t, and add it to its least-squares line by its recursive residual, the `surprise`.
 
     Nothing cancels, because the line is kept as its slope and as how far G is `above` it.
@@ -116,7 +121,7 @@ def _book_curve(ledger: Record, tape: Tape, first: int, out: Workings) -> int:
 
 
 @step
-def _surface(ledger: Record, tape: Tape, first: int, peak_at: int, t: int) -> None:
+def _surface(ledger: Record, tape: UnitTerms, first: int, peak_at: int, t: int) -> None:
     """End a spell under water at sample t."""
     if peak_at >= first:
         ledger.sunk_on_day = tape.days[peak_at - first]
@@ -128,7 +133,7 @@ def _surface(ledger: Record, tape: Tape, first: int, peak_at: int, t: int) -> No
 
 
 @step
-def _book_drawdown(ledger: Record, tape: Tape, first: int, out: Workings) -> None:
+def _book_drawdown(ledger: Record, tape: UnitTerms, first: int, out: Scratch) -> None:
     """Follow the largest G_p − G_q. A spell still open is written down as if it ended here."""
     rows = len(tape.prices)
     peak, peak_at, deepest = ledger.peak, ledger.peak_at, ledger.max_drawdown
@@ -152,7 +157,7 @@ def _leaves(held: float, position: float) -> bool:
 
 
 @step
-def _book_sides(ledger: Record, positions: Floats, out: Workings) -> None:
+def _book_sides(ledger: Record, positions: Floats, out: Scratch) -> None:
     """Count the samples on each side, and flag in `exits` the rows that trade."""
     long = short = 0
     for row in range(len(positions)):
@@ -165,7 +170,7 @@ def _book_sides(ledger: Record, positions: Floats, out: Workings) -> None:
 
 @step
 def _book_entry(
-    ledger: Record, positions: Floats, tape: Tape, first: int, changes: int, out: Workings
+    ledger: Record, positions: Floats, tape: UnitTerms, first: int, changes: int, out: Scratch
 ) -> None:
     """Find where the last trade began. Seen backwards, an entry is an exit."""
     for change in range(changes - 1, -1, -1):
@@ -177,7 +182,7 @@ def _book_entry(
 
 @step
 def _book_turnover(
-    ledger: Record, positions: Floats, tape: Tape, slips: Floats, changes: int, out: Workings
+    ledger: Record, positions: Floats, tape: UnitTerms, slips: Floats, changes: int, out: Scratch
 ) -> int:
     """Sum what was traded, and keep in `exits` only the rows that close a trade: so many."""
     turnover, value, slipped = ledger.turnover, ledger.traded_value, ledger.slippage
@@ -196,7 +201,7 @@ def _book_turnover(
 
 @step
 def _book_trades(
-    ledger: Record, positions: Floats, tape: Tape, slips: Floats, exits: int, out: Workings
+    ledger: Record, positions: Floats, tape: UnitTerms, slips: Floats, exits: int, out: Scratch
 ) -> None:
     """G stands still while flat, so a trade's gain is the change in G since the exit before it."""
     settled, wins, losses = ledger.settled, ledger.wins, ledger.losses
@@ -224,7 +229,7 @@ def _book_trades(
 
 @step
 def _book_days(
-    ledger: Record, before: float, tape: Tape, start: int, gains: Floats, out: Workings
+    ledger: Record, before: float, tape: UnitTerms, start: int, gains: Floats, out: Scratch
 ) -> None:
     """As each day starts, book the gain of the one before, which is 0 before the first."""
     opened, squares, loss_squares = ledger.day_open, ledger.day_squares, ledger.day_loss_squares
@@ -239,8 +244,8 @@ def _book_days(
 
 
 @view_step
-def _stretch_of(tape: Tape, rows: slice, days: slice) -> Tape:
-    return Tape(
+def _stretch_of(tape: UnitTerms, rows: slice, days: slice) -> UnitTerms:
+    return UnitTerms(
         tape.prices[rows],
         tape.moves[rows],
         tape.fees[rows],
@@ -257,11 +262,11 @@ def advance_ledgers(
     ledgers: NDArray[np.void],
     positions: Floats,
     fills: Floats,
-    block: Tape,
+    block: UnitTerms,
     point_value: float,
     first: int,
     daily_gains: Floats,
-    out: Workings,
+    out: Scratch,
 ) -> None:
     """Book one block. `positions`, `fills` (if any) and `daily_gains` have a row per ledger.
 

@@ -7,9 +7,9 @@ from collections import namedtuple
 from typing import Any, NamedTuple
 
 from evaluator_service.core.arithmetic import TOLERANCE
-from evaluator_service.core.book import Book
+from evaluator_service.core.dataset_state import DatasetState
 from evaluator_service.core.ledger import AMOUNTS, COUNTS
-from evaluator_service.core.tape import DAY
+from evaluator_service.core.unit_terms import DAY
 from ticktree.datasets import Criteria
 from ticktree.results import Condition, OpenTrade, Report
 
@@ -26,7 +26,7 @@ _SMALL_RESIDUAL = "trend_residual is under 10, so the rating compares trend_slop
 class _Shared(NamedTuple):
     """What the reports of one data set have in common."""
 
-    book: Book
+    book: DatasetState
     criteria: Criteria
     samples: int
     days: int
@@ -57,7 +57,7 @@ def final_percentage(gain: float, min_gain: float, max_gain: float) -> float | N
     return 100 * (gain - min_gain) / span if span > TOLERANCE * abs(max_gain) else None
 
 
-def build_reports(book: Book, criteria: Criteria) -> list[Report]:
+def build_reports(book: DatasetState, criteria: Criteria) -> list[Report]:
     """One report for each approach, or none before the first sample."""
     if not book.samples:
         return []
@@ -66,7 +66,7 @@ def build_reports(book: Book, criteria: Criteria) -> list[Report]:
     return [_report(*pair, shared) for pair in zip(book.market.approaches, ledgers, strict=True)]
 
 
-def _share(book: Book, criteria: Criteria) -> _Shared:
+def _share(book: DatasetState, criteria: Criteria) -> _Shared:
     market, state = book.market, book.state[0]
     calendar_days = int(state["last_time"]) // DAY - int(state["first_time"]) // DAY + 1
     known_limit = float(market.position_limit or state["largest_position"])

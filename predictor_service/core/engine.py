@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from predictor_service.core import controls, lz78, mixture, warm_up
+from predictor_service.core import bad_prints, warm_up
 from predictor_service.core.batches import (
     Batch,
     compare_key,
@@ -14,9 +14,10 @@ from predictor_service.core.batches import (
     sequence_of,
     unpack,
 )
-from predictor_service.core.clock import Offsets, closed_until, pass_time
 from predictor_service.core.forecasting import Tree, choose, commit, forecast, one_way_cost
+from predictor_service.core.models import lz78, mixture
 from predictor_service.core.records import EARLIEST
+from predictor_service.core.sessions import Offsets, closed_until, pass_time
 from predictor_service.core.symbols import (
     DOWN,
     FLAT,
@@ -52,15 +53,15 @@ def _judge(rule: Record, state: Record, time_ns: int, price: float, rebase: bool
     paused, feed.paused = feed.paused or gap, False
     if feed.ticks == 0:
         return _FRESH_START
-    if rebase or controls.is_believable(rule, state, feed.reference, price):
+    if rebase or bad_prints.is_believable(rule, state, feed.reference, price):
         return _FRESH_START if paused else _REBASE if rebase else _MOVE
     if feed.suspect:
-        if controls.is_believable(rule, state, feed.decision.price, price):
+        if bad_prints.is_believable(rule, state, feed.decision.price, price):
             feed.reference = feed.decision.price
             state.afresh |= paused
             return _FRESH_START if gap else _MOVE
         # Wild moves in a row are a wilder market: widen the band, so that it cannot stay shut.
-        controls.note_move(state, rule.bad_print_factor * state.usual_move)
+        bad_prints.note_move(state, rule.bad_print_factor * state.usual_move)
     feed.paused = paused
     return _BAD_PRINT
 
@@ -132,7 +133,7 @@ def _accept(
     side, symbol, move = held, NO_SYMBOL, 0.0
     if kind == _MOVE:
         move = move_between(feed.reference, price, rule.relative)
-        controls.note_move(state, move)
+        bad_prints.note_move(state, move)
     if kind in (_REBASE, _BAD_PRINT):
         decision.reason = Reason.CONTROL.value
         decision.control = Control.REBASE.value if kind == _REBASE else Control.BAD_PRINT.value
@@ -195,7 +196,7 @@ def _foresee(rule: Record, state: Record, tree: Tree, trigger: Record) -> bool:
     trigger.down_below, trigger.up_above = levels(
         feed.reference, state.threshold_down, state.threshold, rule.relative
     )
-    trigger.bad_below, trigger.bad_above = controls.band(rule, state, feed.reference)
+    trigger.bad_below, trigger.bad_above = bad_prints.band(rule, state, feed.reference)
     trigger.position_down = _position_after(rule, state, tree, DOWN)
     trigger.position_flat = _position_after(rule, state, tree, FLAT)
     trigger.position_up = _position_after(rule, state, tree, UP)

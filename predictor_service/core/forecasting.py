@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from predictor_service.core import cost_aware, lz78, mixture, styles
+from predictor_service.core import cost_aware, styles
+from predictor_service.core.models import lz78, mixture
 from predictor_service.core.records import AGGRESSIVE, DEFENSIVE
 from predictor_service.core.scores import score
 from predictor_service.core.symbols import BASIS_POINT, NO_SYMBOL, price_per_unit

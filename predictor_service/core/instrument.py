@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from predictor_service.core import batches, engine, lz78, mixture, records
-from predictor_service.core.clock import Offsets, closed_until, zone_offsets
+from predictor_service.core import batches, engine, records
 from predictor_service.core.engine import Records
+from predictor_service.core.models import lz78, mixture
 from predictor_service.core.scores import summarize
+from predictor_service.core.sessions import Offsets, closed_until, zone_offsets
 from predictor_service.core.symbols import NO_SYMBOL, Reason
 from ticktree.decisions import Control, Decision, Decisions
 from ticktree.durations import WEEK

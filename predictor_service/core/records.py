@@ -3,7 +3,7 @@
 import numpy as np
 
 from predictor_service.core.cost_aware import EDGE
-from predictor_service.core.lz78 import TRIE
+from predictor_service.core.models.lz78 import TRIE
 from predictor_service.core.scores import SCORES
 from ticktree.hours import MAX_SESSIONS
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from predictor_service.core import records, styles
-from predictor_service.core.clock import Offsets, pass_time
 from predictor_service.core.engine import Records, side_of
 from predictor_service.core.instrument import Instrument
+from predictor_service.core.sessions import Offsets, pass_time
 from ticktree.decisions import Control
 from ticktree.jit import Record, kernel
 from ticktree.settings import Settings

@@ -6,9 +6,9 @@ from platformdirs import user_data_path
 
 from predictor_service.options import PredictorOptions
 from predictor_service.store.contract import Store
-from predictor_service.store.redis_store import RedisStore
-from predictor_service.store.redis_topology import Topology
-from predictor_service.store.sqlite_store import SqliteStore
+from predictor_service.store.redis.store import RedisStore
+from predictor_service.store.redis.topology import Topology
+from predictor_service.store.sqlite import SqliteStore
 
 _SQLITE = "sqlite://"
 

@@ -27,7 +27,7 @@ def reading(name: str, known: bytes) -> Request:
     return name, known, b"", b"", b""
 
 
-class Lag(NamedTuple):
+class CatchUp(NamedTuple):
     """The log has moved on from the known head."""
 
     head: bytes
@@ -39,7 +39,7 @@ class Lag(NamedTuple):
 
 # Bytes are the log's head, when nothing but the request's own entry came after the known one.
 # None means that there is no such instrument.
-Reply = bytes | Lag | TicktreeError | None
+Reply = bytes | CatchUp | TicktreeError | None
 
 
 class Store(Protocol):

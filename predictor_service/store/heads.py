@@ -11,7 +11,7 @@ import random
 import re
 import sys
 
-from predictor_service.snapshots import FORMAT_VERSION, check_version
+from predictor_service.formats.snapshots import FORMAT_VERSION, check_version
 from ticktree.errors import DataLoss
 
 # Slices of a head. The Lua scripts use the same places.

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ticktree.durations import MINUTE
 from ticktree.errors import InvalidInput
+from ticktree.flags import to_flags
 from ticktree.times import to_nanoseconds
 
 # A tick further ahead of the clock is refused: it would make the true ticks until then look old.
@@ -48,7 +49,7 @@ class Ticks(NamedTuple):
             None if bids is None else _column("bids", bids, np.float64),
             None if asks is None else _column("asks", asks, np.float64),
             None if held_positions is None else _column("held_positions", held_positions, float),
-            None if rebase is None else _column("rebase", rebase, np.bool_),
+            None if rebase is None else to_flags(rebase, "rebase"),
         )
         check_lengths([None if column is None else len(column) for column in ticks])
         return ticks

@@ -6,7 +6,37 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ticktree.durations import SECOND
 from ticktree.errors import InvalidInput
+
+# Epoch seconds from 1973 on, and milliseconds and microseconds up to 2286, lie between these.
+_COARSE_FROM, _COARSE_UNTIL = 10**8, 10**16
+
+
+def is_coarse(time_ns: Any) -> Any:
+    """Whether a time, or each of a column, is plainly in seconds, milliseconds or microseconds.
+
+    Read as nanoseconds, those fall within four months of 1 January 1970, where a real time would
+    be a whole second. Kernels compile this too, so it is arithmetic alone.
+    """
+    size = abs(time_ns)
+    return (size >= _COARSE_FROM) & (size < _COARSE_UNTIL) & (time_ns % SECOND != 0)
+
+
+def coarse_unit(time_ns: int) -> str:
+    """The unit that a coarse time is most likely in."""
+    size = abs(time_ns)
+    return "seconds" if size < 10**10 else "milliseconds" if size < 10**13 else "microseconds"
+
+
+def check_unit(times_ns: NDArray[np.int64], field: str, first_row: int = 0) -> None:
+    """Refuse a column of times that are not in nanoseconds."""
+    if times_ns.size and times_ns.min() < _COARSE_UNTIL and (coarse := is_coarse(times_ns)).any():
+        row = int(coarse.argmax())
+        raise InvalidInput(
+            f"{field} at row {first_row + row} is {times_ns[row]}, which is in "
+            f"{coarse_unit(int(times_ns[row]))}; times must be in nanoseconds since the epoch."
+        )
 
 
 def to_nanoseconds(times: Any, field: str) -> NDArray[np.int64]:

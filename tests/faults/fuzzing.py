@@ -13,9 +13,9 @@ from collections import Counter
 
 import numpy as np
 
-from predictor_service import entries, snapshots
 from predictor_service.core import batches
 from predictor_service.core.instrument import decisions_of
+from predictor_service.formats import entries, snapshots
 from tests.faults.markets import SETTINGS, market, replayed
 from ticktree.errors import DataLoss, Unsupported
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from predictor_service import snapshots
+from predictor_service.formats import snapshots
 from tests.faults.markets import SETTINGS, START_NS, market, replayed, send
 from tests.faults.predictors import PredictorProcess
 from ticktree.errors import InvalidInput

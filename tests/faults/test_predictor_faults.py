@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import ticktree
-from predictor_service import snapshots
 from predictor_service.core.instrument import Instrument, decisions_of
-from predictor_service.store import redis_scripts
+from predictor_service.formats import snapshots
+from predictor_service.store.redis import scripts
 from tests.faults.markets import SETTINGS, market, replayed, send
 from tests.faults.predictors import PredictorProcess
 from tests.faults.proxy import Proxy
@@ -52,9 +52,9 @@ def test_sigkill_in_mid_snapshot_loses_and_doubles_nothing(up, redis, tally, soa
     proxy = up(Proxy(redis.port))
     predictor = up(PredictorProcess(proxy.url))
     moments = [
-        (redis_scripts.STAGE_CHECKPOINT, True),
-        (redis_scripts.CHECKPOINT, False),
-        (redis_scripts.CHECKPOINT, True),
+        (scripts.STAGE_CHECKPOINT, True),
+        (scripts.CHECKPOINT, False),
+        (scripts.CHECKPOINT, True),
     ]
     with Traffic([up(predictor.client())], tally) as traffic:
         for script, delivered in moments * (10 if soak else 1):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from predictor_service import snapshots
+from predictor_service.formats import snapshots
 from tests.faults.markets import SETTINGS, market, replayed, send
 from tests.faults.predictors import PredictorProcess
 from tests.faults.topologies import QUICK_SYNC, replicas_online

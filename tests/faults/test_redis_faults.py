@@ -9,9 +9,9 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from predictor_service import snapshots
 from predictor_service.core.instrument import Instrument, decisions_of
-from predictor_service.store import redis_scripts
+from predictor_service.formats import snapshots
+from predictor_service.store.redis import scripts
 from tests.faults.markets import SETTINGS, market, replayed, send
 from tests.faults.predictors import PredictorProcess
 from tests.faults.proxy import Proxy
@@ -95,7 +95,7 @@ def test_connections_cut_around_writes_under_load(up, redis, tally, soak):
     clients = [up(up(PredictorProcess(url)).client()) for url in (proxy.url, redis.url)]
     with Traffic(clients, tally) as traffic:
         for count in range(500 if soak else 30):
-            assert proxy.cut(redis_scripts.APPEND_TICKS, delivered=count % 5 > 0).wait(120)
+            assert proxy.cut(scripts.APPEND_TICKS, delivered=count % 5 > 0).wait(120)
             tally.fault("connection to Redis cut at a write")
         traffic.flows()
     traffic.verify(*clients)
@@ -111,9 +111,9 @@ def test_a_write_whose_reply_is_lost_lands_once_and_is_answered_in_full(up, redi
         assert cut.is_set()
         return result
 
-    despite_a_cut(redis_scripts.BEGIN, lambda: client.create("x", LZ78))
+    despite_a_cut(scripts.BEGIN, lambda: client.create("x", LZ78))
     observed = despite_a_cut(
-        redis_scripts.APPEND_TICKS, lambda: send(client, "x", TICKS, all_decisions=True)
+        scripts.APPEND_TICKS, lambda: send(client, "x", TICKS, all_decisions=True)
     )
     expected = decisions_of(offline.observe(TICKS))
     assert observed.decisions.p_up.tolist() == expected.p_up.tolist()
@@ -121,10 +121,10 @@ def test_a_write_whose_reply_is_lost_lands_once_and_is_answered_in_full(up, redi
     assert despite_a_cut(b'"halted": true', lambda: client.halt("x")).revision == 3
     assert redis.client().xlen("ticktree:{x}:log") == 4
     model = client.export("x")
-    swap = despite_a_cut(redis_scripts.BEGIN, lambda: client.import_("x", model, replace=True))
+    swap = despite_a_cut(scripts.BEGIN, lambda: client.import_("x", model, replace=True))
     assert (swap.revision, swap.halted, swap.ticks) == (4, True, 1000)
-    despite_a_cut(redis_scripts.BEGIN, lambda: client.import_("y", model))
-    despite_a_cut(redis_scripts.DELETE, lambda: client.delete("x"))
+    despite_a_cut(scripts.BEGIN, lambda: client.import_("y", model))
+    despite_a_cut(scripts.DELETE, lambda: client.delete("x"))
     assert [each.name for each in client.list()] == ["y"]
 
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from predictor_service import snapshots
 from predictor_service.core.instrument import Instrument, decisions_of
+from predictor_service.formats import snapshots
 from tests.faults.markets import SETTINGS, START_NS, STEP_NS, market, send
 from tests.harness import eventually
 

@@ -5,8 +5,8 @@ import zlib
 import numpy as np
 import pytest
 
-from predictor_service import entries, snapshots
 from predictor_service.core import batches
+from predictor_service.formats import entries, snapshots
 from tests.faults.markets import SETTINGS, market, replayed
 from ticktree.errors import DataLoss, Unsupported
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import ticktree
-from predictor_service import snapshots
 from predictor_service.core.instrument import Instrument
-from predictor_service.store.redis_store import keys_of
+from predictor_service.formats import snapshots
+from predictor_service.store.redis.store import keys_of
 from tests import harness
 from tests.predictor_service.markets import MONDAY_NS, awkward_ticks
 from ticktree.durations import MINUTE

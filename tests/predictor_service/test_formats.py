@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from prometheus_client import CollectorRegistry
 
-from predictor_service import entries, snapshots
+from predictor_service.formats import entries, snapshots
 from predictor_service.options import PredictorOptions
 from predictor_service.predictor import Predictor
-from predictor_service.store.sqlite_store import SqliteStore
+from predictor_service.store.sqlite import SqliteStore
 from scripts.make_format_fixtures import SETTINGS, expectation
 from ticktree.ticks import Ticks
 

@@ -9,16 +9,16 @@ import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from predictor_service import snapshots
-from predictor_service.store.redis_store import CHUNK_BYTES, keys_of
+from predictor_service.formats import snapshots
+from predictor_service.store.redis.store import CHUNK_BYTES, keys_of
 from tests.faults.markets import SETTINGS, START_NS, market, replayed, send
 from tests.faults.predictors import PredictorProcess
 from tests.harness import RedisServer, eventually
-from ticktree.client.predictor_messages import MAX_BATCHES, MAX_DECISIONS
 from ticktree.errors import LimitExceeded
 from ticktree.settings import MAX_NODES
 from ticktree.v1 import predictor_pb2 as pb
 from ticktree.v1.predictor_pb2_grpc import PredictorServiceStub
+from ticktree.wire.predictor import MAX_BATCHES, MAX_DECISIONS
 
 pytestmark = pytest.mark.timeout(180)
 

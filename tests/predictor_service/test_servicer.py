@@ -17,8 +17,8 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 import ticktree
-from predictor_service import snapshots
 from predictor_service.core.instrument import Instrument, decisions_of
+from predictor_service.formats import snapshots
 from tests.predictor_service import markets
 from tests.predictor_service.markets import MONDAY_NS, awkward_ticks, bars, rising
 from ticktree.decisions import Control

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from predictor_service import snapshots
 from predictor_service.core.instrument import Instrument
+from predictor_service.formats import snapshots
 from tests.faults.markets import SETTINGS, START_NS, market, replayed
 from ticktree.errors import DataLoss, Unsupported
 from ticktree.settings import Settings

@@ -5,8 +5,8 @@ import itertools
 import pytest
 
 import ticktree
-from predictor_service import snapshots
 from predictor_service.core.instrument import Instrument
+from predictor_service.formats import snapshots
 from tests import harness
 from tests.predictor_service.markets import MONDAY_NS, bars, rising
 from ticktree.decisions import Control

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 
 from tests.predictor_service import markets
-from ticktree.client.predictor_messages import settings_from_proto, settings_to_proto
 from ticktree.durations import MINUTE, parse_duration
 from ticktree.errors import InvalidInput
 from ticktree.settings import Settings
+from ticktree.wire.settings import settings_from_proto, settings_to_proto
 
 
 @given(markets.settings())

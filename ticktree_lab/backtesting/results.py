@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evaluator_service.core.history import History, history
-from predictor_service import snapshots
 from predictor_service.core.instrument import Instrument
+from predictor_service.formats import snapshots
 from ticktree.datasets import Dataset
 from ticktree.decisions import Decisions
 from ticktree.errors import InvalidInput

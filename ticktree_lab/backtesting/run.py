@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from predictor_service.core import lz78
 from predictor_service.core.engine import Records
 from predictor_service.core.instrument import Instrument, decisions_of
+from predictor_service.core.models import lz78
 from predictor_service.core.restyling import Restyler
 from predictor_service.core.symbols import NO_SYMBOL
 from ticktree.datasets import Column, Criteria

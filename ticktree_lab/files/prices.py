@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ticktree.costs import Costs
 from ticktree.datasets import Dataset
-from ticktree_lab.files import oddities, source, vocabulary
+from ticktree_lab.files import quality, source, vocabulary
 from ticktree_lab.files.numbers import read_numbers
 from ticktree_lab.files.options import ReadOptions
 from ticktree_lab.files.position_columns import (
@@ -110,8 +110,8 @@ def read_prices(path: str | PathLike[str], options: ReadOptions | None = None) -
         first = table.place(int(priced.argmin()))
         table.note(f"skipped {counted(skipped, 'row')} with no price, the first at {first}")
         kept, prices = table.take(priced), prices[priced]
-    oddities.refuse_mixed_series(kept, times_ns, prices)
-    oddities.point_out_jumps(kept, times_ns, prices, rebase)
+    quality.refuse_mixed_series(kept, times_ns, prices)
+    quality.point_out_jumps(kept, times_ns, prices, rebase)
     return PriceFile(
         name=source.stem(path),
         times_ns=times_ns,

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import Floats
-from evaluator_service.core.book import Book
+from evaluator_service.core.dataset_state import DatasetState
 from evaluator_service.core.reports import build_reports
 from ticktree.costs import Costs
 from ticktree.datasets import Column, Criteria, Dataset, Market, Samples
@@ -115,7 +115,7 @@ class Stretch:
         market, samples = dataset.split()
         sections = [samples[start:stop] for start, stop in pairwise(self._cuts)]
         if rules.evaluator is None:
-            book, by_section = Book(market, keep_daily_gains=True), []
+            book, by_section = DatasetState(market, keep_daily_gains=True), []
             for section in sections:
                 book.add(section)
                 by_section.append(build_reports(book, rules.criteria))

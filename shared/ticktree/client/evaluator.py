@@ -10,7 +10,6 @@ from typing import Any, Self, Unpack
 import grpc
 from numpy.typing import ArrayLike
 
-from ticktree.client import evaluator_messages as messages
 from ticktree.client.connection import Connection, ConnectionOptions
 from ticktree.client.evaluator_track import SampleColumns, TrackOptions, TrackProgress
 from ticktree.datasets import Columns, Criteria, Dataset
@@ -19,6 +18,7 @@ from ticktree.results import Evaluation, Rating, Report
 from ticktree.runtime.settings import EVALUATOR_ADDRESS
 from ticktree.v1 import evaluator_pb2 as pb
 from ticktree.v1.evaluator_pb2_grpc import EvaluatorServiceStub
+from ticktree.wire import evaluator as messages
 
 
 class Evaluator:

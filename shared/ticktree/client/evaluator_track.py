@@ -6,7 +6,6 @@ from typing import Any, TypedDict, Unpack
 
 from numpy.typing import ArrayLike
 
-from ticktree.client import evaluator_messages as messages
 from ticktree.costs import Costs
 from ticktree.datasets import (
     DEFAULT_APPROACH,
@@ -20,6 +19,7 @@ from ticktree.datasets import (
 from ticktree.errors import InvalidInput
 from ticktree.results import Report
 from ticktree.v1 import evaluator_pb2 as pb
+from ticktree.wire import evaluator as messages
 
 
 class TrackOptions(TypedDict, total=False):

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evaluator_service.core import checkpoint
-from evaluator_service.core.book import Book
+from evaluator_service.core.dataset_state import DatasetState
 from evaluator_service.core.history import daily_gains, history
 from evaluator_service.core.reports import build_reports
 from tests.evaluator_service.samples import simulated
@@ -90,7 +90,7 @@ def test_bounds_equal_brute_force(data):
 @given(st.integers(0, 1000), st.lists(st.integers(0, 60), max_size=12))
 def test_batching_and_checkpoints_change_no_bit(seed, cuts):
     market, samples = simulated(60, seed=seed).split()
-    whole, pieces = Book(market), Book(market)
+    whole, pieces = DatasetState(market), DatasetState(market)
     whole.add(samples)
     for start, stop in pairwise([0, *sorted(cuts), 60]):
         pieces = checkpoint.restore(market, checkpoint.save(pieces))
@@ -176,7 +176,10 @@ def test_trades_are_listed_with_their_rows():
 
 
 def test_memory_does_not_grow_with_the_samples():
-    book, samples = Book(Market("x", ("a",))), Samples(np.arange(1e5), [np.arange(1e5) % 3 - 1])
+    book, samples = (
+        DatasetState(Market("x", ("a",))),
+        Samples(np.arange(1e5), [np.arange(1e5) % 3 - 1]),
+    )
     book.add(samples)
     tracemalloc.start()
     for _ in range(20):

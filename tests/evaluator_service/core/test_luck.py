@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from evaluator_service.core import study
+from evaluator_service.core import run
 from evaluator_service.core.luck import assess_luck
 from ticktree import LimitExceeded
 from ticktree_lab import evaluate
@@ -38,7 +38,7 @@ def test_idling_losing_or_a_few_days_are_no_edge(gains):
 
 
 def test_kept_days_are_limited_only_when_luck_is_asked_for(monkeypatch):
-    monkeypatch.setattr(study, "MAX_DAILY_GAINS", 10)
+    monkeypatch.setattr(run, "MAX_DAILY_GAINS", 10)
     assert evaluate(range(11), [1] * 11).luck == []
     with pytest.raises(LimitExceeded, match="days × approaches"):
         evaluate(range(11), [1] * 11, luck=True)

@@ -5,10 +5,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from predictor_service import snapshots
 from predictor_service.core import batches
 from predictor_service.core.instrument import Instrument, decision_of, decisions_of
 from predictor_service.core.symbols import NO_SYMBOL, UP
+from predictor_service.formats import snapshots
 from tests.predictor_service.markets import MONDAY_NS, bars, rising
 from ticktree.decisions import Control
 from ticktree.durations import DAY, MINUTE, SECOND

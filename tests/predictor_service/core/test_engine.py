@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from predictor_service import snapshots
 from predictor_service.core import batches, styles
 from predictor_service.core.instrument import Instrument, decisions_of, new_outcome
 from predictor_service.core.symbols import DOWN, FLAT, NO_SYMBOL, UP
+from predictor_service.formats import snapshots
 from tests.predictor_service import markets
 from tests.predictor_service.markets import MONDAY_NS, awkward_ticks, bars, rising
 from ticktree.decisions import Reason

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from predictor_service.core import lz78
 from predictor_service.core.instrument import Instrument, decisions_of
+from predictor_service.core.models import lz78
 from tests.predictor_service.markets import bars
 from ticktree.settings import Settings
 

@@ -6,10 +6,10 @@ import zoneinfo
 import numpy as np
 import pytest
 
-from predictor_service.core.context_tree import COUNT_LIMIT, DEPTH
 from predictor_service.core.instrument import Instrument
-from predictor_service.core.mixture import check_mixture, mixture_counts, mixture_shape
-from predictor_service.core.seasons import is_summer
+from predictor_service.core.models.context_tree import COUNT_LIMIT, DEPTH
+from predictor_service.core.models.mixture import check_mixture, mixture_counts, mixture_shape
+from predictor_service.core.models.seasons import is_summer
 from predictor_service.core.symbols import NO_SYMBOL, UP
 from ticktree.errors import DataLoss
 from ticktree.settings import Settings

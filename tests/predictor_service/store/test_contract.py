@@ -7,7 +7,7 @@ import pytest
 
 from predictor_service.options import PredictorOptions
 from predictor_service.store import heads, open_store
-from predictor_service.store.contract import PAGE_BYTES, Lag
+from predictor_service.store.contract import PAGE_BYTES, CatchUp
 from tests.harness import RedisServer
 
 SNAPSHOT = bytes(range(256)) * 1000  # Several chunks.
@@ -77,7 +77,7 @@ def test_a_name_is_taken_once(store):
 def test_a_writer_that_is_behind_gets_what_it_missed_and_then_its_own(store):
     first, second, third = grow(store, begin(store), b"a", b"\x00\xff")
     lag = ask(store, first, b"c")
-    assert lag == Lag(lag.head, first, [(second, b"a"), (third, b"\x00\xff"), (lag.head, b"c")])
+    assert lag == CatchUp(lag.head, first, [(second, b"a"), (third, b"\x00\xff"), (lag.head, b"c")])
     assert int(lag.head[heads.INDEX]) == 4
     assert store.heads(["x"], soon()) == [lag.head]
 
@@ -85,21 +85,21 @@ def test_a_writer_that_is_behind_gets_what_it_missed_and_then_its_own(store):
 def test_a_request_sent_twice_appends_once(store):
     first, token = begin(store), heads.new_token()
     second = ask(store, first, b"a", token=token)
-    assert ask(store, first, b"a", token=token) == Lag(second, first, [(second, b"a")])
+    assert ask(store, first, b"a", token=token) == CatchUp(second, first, [(second, b"a")])
 
 
 def test_nothing_is_appended_across_a_change_of_revision(store):
     first = begin(store)
     second = ask(store, first, b"change", heads.epoch(heads.generation_of(first), 2))
-    assert ask(store, first, b"tick") == Lag(second, first, [(second, b"change")])
+    assert ask(store, first, b"tick") == CatchUp(second, first, [(second, b"change")])
 
 
 def test_nothing_is_appended_after_a_head_from_another_history(store):
     _, second, third = grow(store, begin(store), b"a", b"b")
     stranger = heads.head(second[heads.EPOCH], 2, heads.new_token())
-    assert ask(store, stranger, b"c") == Lag(third, second, [])
+    assert ask(store, stranger, b"c") == CatchUp(third, second, [])
     ahead = heads.head(second[heads.EPOCH], 9, heads.new_token())
-    assert ask(store, ahead, b"c") == Lag(third, b"", [])
+    assert ask(store, ahead, b"c") == CatchUp(third, b"", [])
 
 
 def test_a_long_lag_comes_in_pages_and_the_append_waits_for_the_last(store):
@@ -117,7 +117,7 @@ def test_a_checkpoint_installs_the_snapshot_and_trims_the_log(store):
     assert store.checkpoint("x", b"new", log[3], 1, soon())
     assert store.load("x", soon()) == (log[3], b"new")
     assert [entry for _, entry in ask(store, log[2]).entries] == [b"c", b"d"]
-    assert ask(store, log[1], b"e") == Lag(log[4], log[2], [])
+    assert ask(store, log[1], b"e") == CatchUp(log[4], log[2], [])
 
 
 def test_a_checkpoint_that_is_older_or_from_another_history_changes_nothing(store):
@@ -142,7 +142,7 @@ def test_a_log_is_replaced_only_at_its_current_head(store):
     assert begin(store, replaces=first) is None
     new = begin(store, replaces=second, snapshot=b"new")
     assert store.load("x", soon()) == (new, b"new")
-    assert ask(store, first, b"late") == Lag(new, new, [])
+    assert ask(store, first, b"late") == CatchUp(new, new, [])
 
 
 def test_a_delete_names_its_generation(store):
@@ -174,7 +174,7 @@ def _append_many(url, barrier, label, count):
     barrier.wait()
     for number in range(count):
         reply = ask(store, known, b"%s%d" % (label, number))
-        known = reply.head if isinstance(reply, Lag) else reply
+        known = reply.head if isinstance(reply, CatchUp) else reply
 
 
 def test_two_processes_that_start_and_write_at_once_share_one_order(url):

@@ -1,6 +1,6 @@
 import pytest
 
-from predictor_service.store.redis_topology import Topology
+from predictor_service.store.redis.topology import Topology
 from ticktree.errors import InvalidInput
 
 

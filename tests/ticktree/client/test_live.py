@@ -10,8 +10,8 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 import ticktree
-from predictor_service import snapshots
 from predictor_service.core.instrument import Instrument
+from predictor_service.formats import snapshots
 from tests import harness
 from tests.predictor_service import markets
 from tests.predictor_service.markets import MONDAY_NS, awkward_ticks, bars, rising

@@ -3,7 +3,7 @@ import json
 import polars as pl
 import pytest
 
-from predictor_service import snapshots
+from predictor_service.formats import snapshots
 from ticktree_lab import simulated
 from ticktree_lab.cli.main import run
 

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from predictor_service.snapshots import MAX_SNAPSHOT_BYTES
+from predictor_service.formats.snapshots import MAX_SNAPSHOT_BYTES
 from tests import harness
 from tests.harness.desk import PAPER, Desk, new_name, price_file
 from ticktree.decisions import Control, Decision, Reason

@@ -1,0 +1,1 @@
+"""The models, which turn symbols into forecasts."""

@@ -1,0 +1,1 @@
+"""What the predictor stores, as bytes: snapshots, exports and log entries."""

@@ -1,0 +1,125 @@
+"""Checks on loaded state. Kernels check no bounds, so nothing reaches them without these."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from predictor_service.core import warm_up
+from predictor_service.core.batches import FIRST_TIME, LAST_TIME
+from predictor_service.core.cost_aware import check_edge
+from predictor_service.core.instrument import Instrument
+from predictor_service.core.models import lz78
+from predictor_service.core.models.mixture import check_mixture
+from predictor_service.core.sessions import Offsets, check_offsets
+from predictor_service.core.symbols import NO_SYMBOL, UP
+from ticktree.decisions import Control, Reason
+from ticktree.errors import DataLoss
+from ticktree.jit import Record
+from ticktree.settings import LARGEST
+
+MOST_COUNTED = 2**62
+# Kernels search a zone's offsets row by row. No real zone has a quarter of this.
+_MOST_OFFSETS = 2000
+# The range of every field of these names, in whichever record it stands.
+_COUNTS = ("ticks", "moves", "symbols", "outcomes", "visits", "followed", "followers")
+_RANGES = {
+    **dict.fromkeys(_COUNTS, (0, MOST_COUNTED)),
+    **dict.fromkeys(("p_down", "p_flat", "p_up", "trust", "frequency", "regression"), (0, 1)),
+    **dict.fromkeys(("tilt", "last_sign", "activity"), (-1, 1)),
+}
+
+
+def _limits(kind: Any, name: str, starts: Any) -> Iterator[tuple[Any, Any, float, float]]:
+    """For each field with limits: its type, its elements' offsets, and its least and most."""
+    if kind.subdtype:
+        places = np.arange(0, kind.itemsize, kind.base.itemsize)
+        yield from _limits(kind.base, name, np.add.outer(starts, places).ravel())
+    elif kind.names:
+        for field, (inner, offset) in kind.fields.items():
+            yield from _limits(inner, field, starts + offset)
+    elif name in _RANGES:
+        yield kind, starts, *_RANGES[name]
+    elif kind.kind == "f":
+        most = np.nextafter(np.sqrt(np.finfo(kind).max), kind.type(0))
+        yield kind, starts, -most, most
+    elif kind.kind == "b":
+        yield np.dtype(np.uint8), starts, 0, 1
+
+
+@cache
+def _limits_by_type(record: Any) -> list[tuple[Any, ...]]:
+    """The same, joined into a few arrays. Checking field by field would be most of a load."""
+    found = defaultdict(list)
+    for kind, starts, least, most in _limits(record, "", np.zeros(1, np.intp)):
+        limits = (np.full(len(starts), limit, kind) for limit in (least, most))
+        found[kind].append((starts // kind.itemsize, *limits))
+    return [(kind, *map(np.concatenate, zip(*each, strict=True))) for kind, each in found.items()]
+
+
+def _plausible(records: Any) -> bool:
+    """Whether every field is in its range, every float far from overflow, and every flag 0 or 1."""
+    rows = records.reshape(-1, 1)
+    for kind, places, least, most in _limits_by_type(records.dtype):
+        values = rows.view(kind).take(places, axis=1)
+        if not ((least <= values) & (values <= most)).all():
+            return False
+    return True
+
+
+def _are_prices(prices: Any, relative: bool) -> bool:
+    prices = np.asarray(prices)
+    return bool(((prices >= (1 / LARGEST if relative else -LARGEST)) & (prices < LARGEST)).all())
+
+
+def check_zone(offsets: Offsets) -> None:
+    if len(offsets) > _MOST_OFFSETS:
+        raise DataLoss("The stored time zone is damaged.")
+    check_offsets(offsets)
+
+
+def check_feed(feeds: Any, relative: bool) -> None:
+    feed: Record = feeds[0]
+    decision = feed["decision"]
+    if not (
+        _plausible(feeds)
+        and 0 <= feed["flagged"] <= feed["ticks"]
+        and FIRST_TIME <= decision["time_ns"] <= LAST_TIME
+        and (not feed["ticks"] or _are_prices([feed["reference"], decision["price"]], relative))
+        and feed["spread"] >= 0
+        and decision["reason"] in list(Reason)
+        and decision["control"] in list(Control)
+    ):
+        raise DataLoss("The stored last decision is damaged.")
+
+
+def check_instrument(instrument: Instrument) -> None:
+    settings, kept = instrument.settings, instrument.kept_moves
+    relative = settings.unit == "bps"
+    if len(instrument.state) != 1 or len(instrument.mixtures) != (settings.model == "mixture"):
+        raise DataLoss("The stored state does not belong to its model.")
+    state: Record = instrument.state[0]
+    check_feed(instrument.state["feed"], relative)
+    if not (
+        _plausible(instrument.state)
+        and _plausible(kept)
+        and _plausible(instrument.mixtures)
+        and 1 <= instrument.revision < MOST_COUNTED
+        and abs(state["feed"]["decision"]["position"])
+        in (0, settings.size * (not instrument.halted))
+        and NO_SYMBOL <= state["symbol"] <= UP
+        and -1 <= state["held"] <= 1
+        and min(state["threshold"], state["threshold_down"], state["usual_move"]) >= 0
+        and 0 <= state["nonzero_moves"] <= state["moves"]
+        and FIRST_TIME <= state["warm_up_start"] <= LAST_TIME
+        and state["warm_up_moves"] == len(kept) < (warm_up.MOST_MOVES if state["warming_up"] else 1)
+        and _are_prices([kept["reference"], kept["price"]], relative)
+    ):
+        raise DataLoss("The stored state is damaged.")
+    lz78.check_trie(state["trie"], instrument.nodes, instrument.rules["max_nodes"][0])
+    check_edge(state["edge"])
+    check_zone(instrument.offsets)
+    if len(instrument.mixtures):
+        check_mixture(instrument.mixtures)

@@ -1,0 +1,1 @@
+"""One replica's instruments in memory, kept level with the store's log."""

@@ -1,0 +1,1 @@
+"""The predictor's gRPC side: it converts messages and calls the operations."""

@@ -1,0 +1,210 @@
+"""PredictorService: converts messages, and calls the predictor."""
+
+from collections.abc import Callable, Iterator
+from time import monotonic, time_ns
+
+import grpc
+from google.protobuf.empty_pb2 import Empty
+
+from predictor_service.core import records
+from predictor_service.formats.snapshots import MAX_SNAPSHOT_BYTES
+from predictor_service.predictor import Predictor
+from predictor_service.rpc.codec import record_encoder
+from predictor_service.rpc.observing import error_to_proto, observe
+from predictor_service.rpc.streams import Streams
+from ticktree.errors import InvalidInput, LimitExceeded, TicktreeError, Unavailable
+from ticktree.instruments import InstrumentInfo
+from ticktree.runtime.auth import Role, caller
+from ticktree.runtime.server import Method
+from ticktree.settings import Settings
+from ticktree.v1 import instrument_pb2
+from ticktree.v1 import predictor_pb2 as pb
+from ticktree.wire.predictor import FILE_CHUNK_BYTES, instrument_to_proto
+from ticktree.wire.settings import settings_from_proto, settings_to_proto
+
+Context = grpc.ServicerContext
+Instrument = instrument_pb2.Instrument
+
+SERVICE = pb.DESCRIPTOR.services_by_name["PredictorService"]
+
+# The longest that one message waits for the store. Clients go on by sending it again.
+_STORE_SECONDS = 5.0
+_TRANSFER_SECONDS = 60.0
+_PAGE_SIZE = 500
+
+_encode_answer = record_encoder(records.ANSWER, pb.Answer)
+
+
+def _deadline(context: Context, longest: float = _STORE_SECONDS) -> float:
+    """Early enough that UNAVAILABLE reaches the caller before its own deadline does."""
+    return monotonic() + min(longest, 0.8 * context.time_remaining())
+
+
+class PredictorServicer:
+    def __init__(self, predictor: Predictor, streams: Streams) -> None:
+        self._predictor, self._streams = predictor, streams
+
+    def methods(self) -> dict[str, Method]:
+        return {
+            "GetInstrument": Method(self.get_instrument, Role.READ),
+            "ListInstruments": Method(self.list_instruments, Role.READ),
+            "Predict": Method(self.predict, Role.READ),
+            "GetPosition": Method(self.get_position, Role.READ),
+            "Observe": Method(self.observe, Role.WRITE),
+            "StreamDecisions": Method(self.stream_decisions, Role.WRITE, pushes=True),
+            # Whoever may trade may also stop. Starting again takes more.
+            "HaltInstrument": Method(self.halt_instrument, Role.WRITE),
+            "ResumeInstrument": Method(self.resume_instrument, Role.ADMIN),
+            "CreateInstrument": Method(self.create_instrument, Role.ADMIN),
+            "UpdateInstrument": Method(self.update_instrument, Role.ADMIN),
+            "DeleteInstrument": Method(self.delete_instrument, Role.ADMIN),
+            "ExportInstrument": Method(self.export_instrument, Role.ADMIN),
+            "ImportInstrument": Method(self.import_instrument, Role.ADMIN),
+        }
+
+    def observe(self, request: pb.ObserveRequest, context: Context) -> bytes:
+        response, _, errors = observe(self._predictor, request, _deadline(context))
+        if errors and (
+            request.end_on_error
+            or (
+                len(errors) == len(request.batches)
+                and (len(errors) == 1 or all(type(error) is Unavailable for error in errors))
+            )
+        ):
+            raise errors[0]
+        return response
+
+    def stream_decisions(
+        self,
+        requests: Iterator[pb.ObserveRequest],
+        context: Context,
+        send: Callable[[bytes], None],
+    ) -> None:
+        end = monotonic() + context.time_remaining()
+
+        def deadline() -> float:
+            now = monotonic()
+            return now + min(_STORE_SECONDS, 0.8 * (end - now))
+
+        self._streams.serve(requests, send, deadline)
+
+    def predict(self, request: pb.PredictRequest, context: Context) -> bytes:
+        return self._answer(request, None, context)
+
+    def get_position(self, request: pb.GetPositionRequest, context: Context) -> bytes:
+        held = request.held_position if request.HasField("held_position") else None
+        return self._answer(request, held, context)
+
+    def _answer(
+        self,
+        request: pb.PredictRequest | pb.GetPositionRequest,
+        held: float | None,
+        context: Context,
+    ) -> bytes:
+        now = request.time_ns if request.HasField("time_ns") else time_ns()
+        answer = self._predictor.answer(request.name, now, held, _deadline(context))
+        return _encode_answer(answer.tobytes())
+
+    def create_instrument(
+        self, request: pb.CreateInstrumentRequest, context: Context
+    ) -> Instrument:
+        settings = settings_from_proto(request.settings)
+        info = self._predictor.create(request.name, settings, caller(context), _deadline(context))
+        return instrument_to_proto(info)
+
+    def get_instrument(self, request: pb.GetInstrumentRequest, context: Context) -> Instrument:
+        return instrument_to_proto(self._predictor.get(request.name, _deadline(context)))
+
+    def list_instruments(
+        self, request: pb.ListInstrumentsRequest, context: Context
+    ) -> pb.ListInstrumentsResponse:
+        if request.page_size < 0:
+            raise InvalidInput(f"page_size must be 0 or more, not {request.page_size}.")
+        size = min(request.page_size or _PAGE_SIZE, _PAGE_SIZE)
+        if request.names_only:
+            names = self._predictor.store.names(_deadline(context))
+            later = [name for name in names if name > request.page_token]
+            return pb.ListInstrumentsResponse(
+                instruments=[Instrument(name=name) for name in later[:size]],
+                next_page_token=later[size - 1] if len(later) > size else "",
+            )
+        response, deadline = pb.ListInstrumentsResponse(), _deadline(context)
+
+        def add(name: str, info: InstrumentInfo | TicktreeError) -> None:
+            if isinstance(info, TicktreeError):
+                response.unreadable[name].CopyFrom(error_to_proto(info))
+            else:
+                response.instruments.append(instrument_to_proto(info))
+
+        response.next_page_token = self._predictor.page(request.page_token, size, add, deadline)
+        return response
+
+    def update_instrument(
+        self, request: pb.UpdateInstrumentRequest, context: Context
+    ) -> Instrument:
+        given = request.settings
+        paths = request.update_mask.paths or [field.name for field, _ in given.ListFields()]
+        for path in paths:
+            if path not in given.DESCRIPTOR.fields_by_name:
+                raise InvalidInput(f"update_mask names {path!r}, which is no field of Settings.")
+
+        def edit(current: Settings) -> Settings:
+            message = settings_to_proto(current)
+            kept = {field.name: value for field, value in message.ListFields()}
+            values = {name: value for name, value in kept.items() if name not in paths}
+            values |= {
+                field.name: value for field, value in given.ListFields() if field.name in paths
+            }
+            return settings_from_proto(instrument_pb2.Settings(**values))
+
+        info = self._predictor.update(
+            request.name,
+            edit,
+            request.generation,
+            request.revision,
+            caller(context),
+            _deadline(context),
+        )
+        return instrument_to_proto(info)
+
+    def delete_instrument(self, request: pb.DeleteInstrumentRequest, context: Context) -> Empty:
+        self._predictor.delete(
+            request.name, request.generation, request.force, caller(context), _deadline(context)
+        )
+        return Empty()
+
+    def halt_instrument(self, request: pb.HaltInstrumentRequest, context: Context) -> Instrument:
+        info = self._predictor.halt(request.name, caller(context), _deadline(context))
+        return instrument_to_proto(info)
+
+    def resume_instrument(
+        self, request: pb.ResumeInstrumentRequest, context: Context
+    ) -> Instrument:
+        info = self._predictor.resume(
+            request.name, request.generation, request.revision, caller(context), _deadline(context)
+        )
+        return instrument_to_proto(info)
+
+    def export_instrument(
+        self, request: pb.ExportInstrumentRequest, context: Context
+    ) -> Iterator[pb.ExportInstrumentResponse]:
+        data = self._predictor.export(request.name, _deadline(context, _TRANSFER_SECONDS))
+        for start in range(0, len(data), FILE_CHUNK_BYTES):
+            yield pb.ExportInstrumentResponse(chunk=data[start : start + FILE_CHUNK_BYTES])
+
+    def import_instrument(
+        self, requests: Iterator[pb.ImportInstrumentRequest], context: Context
+    ) -> Instrument:
+        first = next(requests, pb.ImportInstrumentRequest())
+        data = bytearray(first.chunk)
+        for request in requests:
+            data += request.chunk
+            if len(data) > MAX_SNAPSHOT_BYTES:
+                raise LimitExceeded(f"An import may have {MAX_SNAPSHOT_BYTES >> 20} MiB at most.")
+        who, deadline = caller(context), _deadline(context, _TRANSFER_SECONDS)
+        replaced = first.replace_generation, first.replace_revision
+        if any(replaced):
+            info = self._predictor.replace(first.name, bytes(data), *replaced, who, deadline)
+        else:
+            info = self._predictor.import_new(first.name, bytes(data), who, deadline)
+        return instrument_to_proto(info)

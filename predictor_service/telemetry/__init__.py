@@ -1,0 +1,1 @@
+"""What the predictor tells operators: metrics and audit events."""

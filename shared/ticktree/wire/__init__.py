@@ -1,0 +1,1 @@
+"""Ticktree's types to and from their messages, for clients and servers alike."""

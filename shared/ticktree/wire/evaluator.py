@@ -1,0 +1,225 @@
+"""The evaluator's inputs and results to and from their messages, for clients and the servicer."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, replace
+from itertools import islice, zip_longest
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ticktree.datasets import Column, Criteria, Dataset, Market, Samples
+from ticktree.errors import InvalidInput
+from ticktree.results import (
+    Condition,
+    Evaluation,
+    Luck,
+    OpenTrade,
+    RatedApproach,
+    Rating,
+    Report,
+    Result,
+    standing,
+)
+from ticktree.v1 import evaluator_pb2 as pb
+from ticktree.wire import columns
+from ticktree.wire.columns import Parts
+from ticktree.wire.costs import costs_from_proto, costs_to_proto
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Result)
+
+# So many reports with the longest names, and their ratings, fit in gRPC's default of 4 MiB.
+_PAGE = 500
+# Small batches let sending and booking overlap. Many columns need large ones to pay their way.
+_BATCH_BYTES = range(1024 * 1024, 3 * 1024 * 1024)
+_COLUMN_BYTES = 2 * 1024
+
+
+def _set_fields(message: Any) -> dict[str, Any]:
+    return {field.name: value for field, value in message.ListFields()}
+
+
+def market_to_proto(market: Market) -> pb.Dataset:
+    values: dict[str, Any] = vars(market) | {"costs": costs_to_proto(market.costs)}
+    return pb.Dataset(**values)
+
+
+def market_from_proto(message: pb.Dataset) -> Market:
+    values = _set_fields(message)
+    values.update(name=message.name, approaches=tuple(message.approaches))
+    values["costs"] = costs_from_proto(message.costs)
+    return Market(**values)
+
+
+def criteria_to_proto(criteria: Criteria | None) -> pb.Criteria:
+    return pb.Criteria(**vars(criteria or Criteria()))
+
+
+def criteria_from_proto(message: pb.Criteria) -> Criteria:
+    return Criteria(**_set_fields(message))
+
+
+def _doubles(column: Column | None) -> Column | None:
+    return None if column is None else np.asarray(column, "<f8")
+
+
+def batches(samples: Samples, first_index: int) -> Iterator[tuple[int, Samples]]:
+    """Cut samples into parts that each fit a message, with the index of each part's first."""
+    others = [samples.times, samples.bids, samples.asks, samples.rebase, *samples.fills]
+    count = 1 + len(samples.positions) + sum(column is not None for column in others)
+    size = min(max(count * _COLUMN_BYTES, _BATCH_BYTES.start), _BATCH_BYTES.stop)
+    rows = max(size // (8 * count), 1)
+    for start, part in samples.parts(rows):
+        yield first_index + start, part
+
+
+def batch_parts(first_index: int, samples: Samples, dataset: str = "") -> Parts:
+    """The wire form of a SampleBatch."""
+    kind = pb.SampleBatch
+    parts: Parts = [kind(dataset=dataset, first_index=first_index).SerializeToString()]
+    parts += columns.fields(
+        kind,
+        prices=_doubles(samples.prices),
+        times_ns=samples.times,
+        bids=_doubles(samples.bids),
+        asks=_doubles(samples.asks),
+        rebase=samples.rebase,
+    )
+    positions = np.asarray(samples.positions, "<f8")
+    if len(positions) > 1 and all(column is None for column in samples.fills):
+        return parts + columns.field(kind, "position_matrix", columns.packed(positions))
+    for values, fills in zip_longest(positions, samples.fills):
+        own = columns.fields(pb.Positions, values=values, fills=_doubles(fills))
+        parts += columns.field(kind, "positions", own)
+    return parts
+
+
+def samples_from_proto(batch: pb.SampleBatch) -> Samples:
+    def optional(column: Sequence[Any]) -> Column | None:
+        return np.asarray(column) if column else None
+
+    prices = np.asarray(batch.prices)
+    positions: Any = [np.asarray(each.values) for each in batch.positions]
+    if matrix := batch.position_matrix:
+        if positions or not len(prices) or len(matrix) % len(prices):
+            raise InvalidInput(
+                "position_matrix replaces positions, and has a value for each approach and price."
+            )
+        positions = np.asarray(matrix).reshape(-1, len(prices))
+    return Samples(
+        prices,
+        positions,
+        optional(batch.times_ns),
+        optional(batch.bids),
+        optional(batch.asks),
+        optional(batch.rebase),
+        [optional(positions.fills) for positions in batch.positions],
+    )
+
+
+class EvaluateRequests:
+    """The messages of one `Evaluate` call, which can be gone through again for a retry."""
+
+    def __init__(
+        self,
+        datasets: Dataset | Iterable[Dataset],
+        criteria: Criteria | None,
+        luck: bool,
+        seed: int,
+    ) -> None:
+        if not 0 <= seed < 2**63:
+            raise InvalidInput(f"seed must be from 0 to 2⁶³ − 1, not {seed}.")
+        options = pb.EvaluateOptions(criteria=criteria_to_proto(criteria), luck=luck, seed=seed)
+        self._opening = pb.EvaluateRequest(options=options)
+        listed = [datasets] if isinstance(datasets, Dataset) else datasets
+        parts = (dataset.split() for dataset in listed)
+        self._datasets = [(market_to_proto(market), samples) for market, samples in parts]
+
+    def __iter__(self) -> Iterator[bytes]:
+        """Their wire forms. Making messages of the batches would copy them three times more."""
+        yield self._opening.SerializeToString()
+        for market, samples in self._datasets:
+            yield pb.EvaluateRequest(datasets=[market]).SerializeToString()
+            for first_index, part in batches(samples, 0):
+                batch = batch_parts(first_index, part, market.name)
+                yield b"".join(columns.field(pb.EvaluateRequest, "batch", batch))
+
+
+def rank_requests(reports: Iterable[Report]) -> list[pb.RankRequest]:
+    """Only the fields that the rating reads are sent."""
+    standings: Iterator[Any] = (standing(report)._asdict() for report in reports)
+    return [pb.RankRequest(reports=page) for page in _pages(standings)]
+
+
+def _pages(items: Iterable[T]) -> Iterator[list[T]]:
+    rest = iter(items)
+    while page := list(islice(rest, _PAGE)):
+        yield page
+
+
+def _layout(kind: Any) -> tuple[list[str], Any, list[tuple[int, str]]]:
+    """A result's field names, a getter of them all, and the places of those that may be absent."""
+    names = [field.name for field in fields(kind)]
+    described = pb.DESCRIPTOR.message_types_by_name[kind.__name__].fields_by_name
+    optional = [(place, name) for place, name in enumerate(names) if described[name].has_presence]
+    return names, attrgetter(*names), optional
+
+
+_LAYOUTS: dict[type[Result], Any] = {
+    kind: _layout(kind) for kind in (Report, Condition, OpenTrade, Rating, RatedApproach, Luck)
+}
+
+
+def _values(result: Result) -> Any:
+    names, getter, _ = _LAYOUTS[type(result)]
+    return dict(zip(names, getter(result), strict=True))
+
+
+def _read(kind: type[R], message: Any) -> R:
+    _, getter, optional = _LAYOUTS[kind]
+    values = list(getter(message))
+    for place, name in optional:
+        if not message.HasField(name):
+            values[place] = None
+    return kind(*values)
+
+
+def report_values(report: Report) -> Any:
+    """A report as the dictionary that protobuf builds its message from."""
+    values = _values(report)
+    values["conditions"] = [_values(condition) for condition in report.conditions]
+    values["open_trade"] = report.open_trade and _values(report.open_trade)
+    return values
+
+
+def report_from_proto(message: pb.Report) -> Report:
+    report = _read(Report, message)
+    report.conditions = [_read(Condition, condition) for condition in message.conditions]
+    report.open_trade = _read(OpenTrade, message.open_trade) if report.open_trade else None
+    report.notes = list(message.notes)
+    return report
+
+
+def rating_pages(rating: Rating) -> Iterator[pb.Rating]:
+    for page in _pages(map(_values, rating.approaches)):
+        yield pb.Rating(**_values(rating) | {"approaches": page})
+
+
+def rating_from_pages(pages: Sequence[pb.RankResponse] | Sequence[pb.EvaluateResponse]) -> Rating:
+    rated = [_read(RatedApproach, each) for page in pages for each in page.rating.approaches]
+    return replace(_read(Rating, pages[0].rating), approaches=rated)
+
+
+def evaluation_pages(evaluation: Evaluation) -> Iterator[pb.EvaluateResponse]:
+    ratings, luck = rating_pages(evaluation.rating), _pages(map(_values, evaluation.luck))
+    for reports in _pages(map(report_values, evaluation.reports)):
+        yield pb.EvaluateResponse(reports=reports, rating=next(ratings, None), luck=next(luck, []))
+
+
+def evaluation_from_pages(pages: Sequence[pb.EvaluateResponse]) -> Evaluation:
+    return Evaluation(
+        [report_from_proto(report) for page in pages for report in page.reports],
+        rating_from_pages(pages),
+        [_read(Luck, luck) for page in pages for luck in page.luck],
+    )

@@ -1,0 +1,134 @@
+"""The predictor's types to and from their messages, for clients and the server alike."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from ticktree.decisions import Answer, Control, Decision, Decisions, Observed, Reason
+from ticktree.errors import TicktreeError
+from ticktree.instruments import CalibrationBin, InstrumentInfo, ScoreSummary
+from ticktree.status import error_from
+from ticktree.v1 import decision_pb2, instrument_pb2, predictor_pb2
+from ticktree.wire import columns
+from ticktree.wire.settings import settings_from_proto, settings_to_proto
+
+# These keep every reply under gRPC's default limit of 4 MiB.
+MAX_BATCHES = 2000
+MAX_DECISIONS = 32_768
+FILE_CHUNK_BYTES = 512 * 1024
+
+_REASONS, _CONTROLS = {each.value: each for each in Reason}, {each.value: each for each in Control}
+# Makes a named tuple from its values, without the Python call of its own constructor.
+_named = tuple.__new__
+_ENUM_COLUMNS = ("reasons", "controls")
+
+
+def _values(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+def _read(kind: Any, message: Any) -> dict[str, Any]:
+    """The message's values of a dataclass's fields. One that is unset is None."""
+    described = message.DESCRIPTOR.fields_by_name
+    return {
+        name: None
+        if described[name].has_presence and not message.HasField(name)
+        else getattr(message, name)
+        for name in kind.__dataclass_fields__
+    }
+
+
+def decision_from_proto(message: decision_pb2.Decision) -> Decision:
+    values = (
+        message.time_ns,
+        message.sequence,
+        message.price,
+        message.p_down,
+        message.p_flat,
+        message.p_up,
+        message.support,
+        message.expected_move,
+        message.position,
+        message.revision,
+        _REASONS[message.reason],
+        _CONTROLS[message.control],
+        message.warming_up,
+        message.flagged,
+    )
+    return _named(Decision, values)
+
+
+def answer_from_proto(message: predictor_pb2.Answer) -> Answer:
+    return Answer(decision_from_proto(message.decision), message.stale, message.age_ns)
+
+
+def fill_decisions(message: decision_pb2.Decisions, decisions: Decisions, first_row: int) -> None:
+    # Enum values below 128 have the same wire form as single bytes.
+    message.SetInParent()
+    columns.fill(message, **_values(decisions) | {"rows": decisions.rows + first_row})
+
+
+def decisions_from_proto(messages: list[decision_pb2.Decisions]) -> Decisions:
+    def column(name: str) -> Any:
+        parts = [np.asarray(getattr(message, name)) for message in messages]
+        joined = np.concatenate(parts)
+        return joined.astype(np.uint8) if name in _ENUM_COLUMNS else joined
+
+    return Decisions(**{field.name: column(field.name) for field in fields(Decisions)})
+
+
+def error_of(result: predictor_pb2.Result) -> TicktreeError | None:
+    if not result.HasField("error"):
+        return None
+    return error_from(result.error.code, result.error.message)
+
+
+def observed_from_proto(result: predictor_pb2.Result, resent: bool) -> Observed:
+    """The result of one batch, less its `decisions`."""
+    values = (
+        result.accepted,
+        result.skipped_repeated,
+        result.skipped_older,
+        result.flagged,
+        decision_from_proto(result.decision),
+        None,
+        resent,
+    )
+    return _named(Observed, values)
+
+
+def observed_in_all(
+    results: list[predictor_pb2.Result], all_decisions: bool, resent: bool
+) -> Observed:
+    """The results of one instrument's batches, added up."""
+    parts = [observed_from_proto(result, resent) for result in results]
+    accepted, repeated, older, flagged = map(sum, zip(*(part[:4] for part in parts), strict=True))
+    decisions = (
+        decisions_from_proto([each.decisions for each in results]) if all_decisions else None
+    )
+    return Observed(accepted, repeated, older, flagged, parts[-1].decision, decisions, resent)
+
+
+def instrument_to_proto(info: InstrumentInfo) -> instrument_pb2.Instrument:
+    values = _values(info)
+    values["settings"] = settings_to_proto(info.settings)
+    values["decision"] = info.decision._asdict()
+    for name in ("recent_scores", "lifetime_scores"):
+        bins = [vars(each) for each in values[name].calibration]
+        values[name] = vars(values[name]) | {"calibration": bins}
+    return instrument_pb2.Instrument(**values)
+
+
+def instrument_from_proto(message: instrument_pb2.Instrument) -> InstrumentInfo:
+    values = _read(InstrumentInfo, message)
+    values["settings"] = settings_from_proto(message.settings)
+    values["decision"] = decision_from_proto(message.decision)
+    for name in ("recent_scores", "lifetime_scores"):
+        scores = _read(ScoreSummary, getattr(message, name))
+        bins = tuple(
+            CalibrationBin(**_read(CalibrationBin, each)) for each in scores["calibration"]
+        )
+        scores["calibration"] = bins
+        values[name] = ScoreSummary(**scores)
+    return InstrumentInfo(**values)
