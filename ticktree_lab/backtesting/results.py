@@ -16,9 +16,10 @@ from ticktree.errors import InvalidInput
 from ticktree.instruments import ScoreSummary
 from ticktree.results import Evaluation, Report
 from ticktree.settings import Settings
-from ticktree_lab.backtesting import pages, wording
+from ticktree_lab.backtesting.booking import BookedSamples
 from ticktree_lab.backtesting.series import Series
-from ticktree_lab.backtesting.tape import Tape
+from ticktree_lab.report import backtest_page as pages
+from ticktree_lab.report import backtests as wording
 from ticktree_lab.report import notebook_html, write_report
 
 
@@ -63,7 +64,7 @@ class Backtest:
     scores: ScoreSummary
     tree: TreeFigures
     decisions: Decisions
-    tape: Tape
+    samples: BookedSamples
     dataset: Dataset
     evaluation: Evaluation
     instrument: Instrument

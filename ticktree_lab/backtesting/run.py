@@ -23,9 +23,9 @@ from ticktree.instruments import InstrumentInfo
 from ticktree.results import Report
 from ticktree.settings import Settings
 from ticktree.ticks import Ticks
+from ticktree_lab.backtesting.booking import BookedSamples
 from ticktree_lab.backtesting.results import Backtest, StyleResult, TreeFigures
 from ticktree_lab.backtesting.series import Series, series_of
-from ticktree_lab.backtesting.tape import Tape
 from ticktree_lab.evaluation import evaluate
 from ticktree_lab.settings_files import Options, overlay
 
@@ -82,10 +82,12 @@ def backtest(
         each.style: column.astype(float) for each, column in zip(variants, columns, strict=True)
     }
 
-    tape = Tape.of(series, decisions.rows, rows["decision"]["flagged"])
+    samples = BookedSamples.of(series, decisions.rows, rows["decision"]["flagged"])
     dataset, late_dataset = (
-        tape.dataset({style: fill(each) for style, each in targets.items()}, lead.costs, lead.size)
-        for fill in (tape.filled, tape.filled_late)
+        samples.dataset(
+            {style: fill(each) for style, each in targets.items()}, lead.costs, lead.size
+        )
+        for fill in (samples.filled, samples.filled_late)
     )
     on_time, late = (
         evaluate(each, criteria=criteria, evaluator=evaluator) for each in (dataset, late_dataset)
@@ -102,7 +104,7 @@ def backtest(
             style: StyleResult(
                 on_time.report(style),
                 late.report(style),
-                daily_return(on_time.report(style), tape.prices, lead, leverage),
+                daily_return(on_time.report(style), samples.prices, lead, leverage),
                 positions,
             )
             for style, positions in targets.items()
@@ -110,7 +112,7 @@ def backtest(
         scores=info.lifetime_scores,
         tree=_tree_figures(series, info, rows),
         decisions=replace(decisions, positions=targets[lead.style]),
-        tape=tape,
+        samples=samples,
         dataset=dataset,
         evaluation=on_time,
         instrument=instrument,

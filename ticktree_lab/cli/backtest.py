@@ -52,8 +52,8 @@ def backtest(
     as_json: JsonFlag = False,
 ) -> None:
     """Show what each style would have made on past prices, before and after costs."""
-    from ticktree_lab.backtesting import wording
     from ticktree_lab.backtesting.run import style_variants
+    from ticktree_lab.report import backtests as wording
 
     inputs = [file, model.settings, *connection.files()]
     check_outputs([decisions, trades, report, export], inputs)
@@ -100,12 +100,12 @@ def backtest(
 
 
 def _write_decisions(path: Path, result: "Backtest") -> None:
-    from ticktree_lab.backtesting.tape import rebased
+    from ticktree_lab.backtesting.booking import rebased
 
     ticks, decisions = result.series.ticks, result.decisions
     write_decisions(
         path,
-        times_ns=result.tape.times,
+        times_ns=result.samples.times,
         prices=decisions.prices,
         p_down=decisions.p_down,
         p_flat=decisions.p_flat,

@@ -95,7 +95,7 @@ def _show(outcomes: list[Outcome]) -> None:
     from rich.rule import Rule
     from rich.text import Text
 
-    from ticktree_lab import verdicts
+    from ticktree_lab.report import verdicts
 
     parts = [
         part
@@ -111,8 +111,7 @@ def _show(outcomes: list[Outcome]) -> None:
 
 
 def _write_report(path: Path, outcomes: list[Outcome], notes: list[str]) -> None:
-    from ticktree_lab import verdicts
-    from ticktree_lab.report import Page, gain_curves, write_report
+    from ticktree_lab.report import Page, gain_curves, verdicts, write_report
 
     (title, datasets, evaluation), *others = outcomes
     tables = [

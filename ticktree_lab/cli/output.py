@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
     from ticktree.results import Evaluation
-    from ticktree_lab.verdicts import Grid
+    from ticktree_lab.report.text import TextTable
 
 WIDTH = 100
 _STYLES = {"": "", "good": "green", "bad": "red", "strong": "bold", "faint": "dim"}
@@ -61,15 +61,15 @@ def console(*, stderr: bool = False) -> "Console":
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
-def show(*parts: "RenderableType | Grid") -> None:
+def show(*parts: "RenderableType | TextTable") -> None:
     """Print sentences and tables to standard output, with a blank line between them."""
-    from ticktree_lab.verdicts import Grid
+    from ticktree_lab.report.text import TextTable
 
     out = console()
     for index, part in enumerate(parts):
         if index:
             out.print()
-        if isinstance(part, Grid):
+        if isinstance(part, TextTable):
             out.print(_table(part))
         else:
             out.print(plain(part) if isinstance(part, str) else part)
@@ -77,12 +77,12 @@ def show(*parts: "RenderableType | Grid") -> None:
 
 def show_evaluation(evaluation: "Evaluation") -> None:
     """Print the verdict, then the ranking, the conditions and the figures."""
-    from ticktree_lab import verdicts
+    from ticktree_lab.report import verdicts
 
     show(verdicts.verdict(evaluation), *verdicts.tables(evaluation))
 
 
-def _table(grid: "Grid") -> "RenderableType":
+def _table(grid: "TextTable") -> "RenderableType":
     from rich import box
     from rich.console import Group
     from rich.table import Table

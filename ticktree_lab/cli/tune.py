@@ -64,7 +64,7 @@ def tune(
 ) -> None:
     """Search settings, then test the best on a stretch that the search never saw."""
     from ticktree_lab.files import read_markets, read_prices
-    from ticktree_lab.tuning import wording
+    from ticktree_lab.report import tuning as wording
     from ticktree_lab.tuning.grid import unsearched
 
     check_outputs([output, report], [*files, model.settings, markets, *connection.files()])

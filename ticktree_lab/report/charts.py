@@ -11,7 +11,7 @@ from ticktree.results import Evaluation, Report
 from ticktree.settings import Style
 from ticktree_lab.report.curves import Curve, extremes
 from ticktree_lab.report.page import CalibrationBin, Line
-from ticktree_lab.verdicts import amount
+from ticktree_lab.report.text import amount
 
 _COLOURS = ("#1f5fbf", "#e08a1e", "#2a9d8f", "#8e6bbf", "#8c7b6b", "#c85a9b", "#5aa9d6", "#7a8b2e")
 _INK, _GRID, _LOSS = "#1c2430", "#e8ebf0", "#c0392b"

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ticktree.datasets import Dataset
 from ticktree.results import Evaluation
-from ticktree_lab.verdicts import leader
+from ticktree_lab.report.verdicts import leader
 
 MAX_MARKETS = 12
 MAX_APPROACHES = 5

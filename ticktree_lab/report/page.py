@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ticktree.results import Evaluation
 from ticktree_lab.report.curves import Curve
-from ticktree_lab.verdicts import Grid
+from ticktree_lab.report.text import TextTable
 
 
 class Line(NamedTuple):
@@ -48,7 +48,7 @@ class Page:
     title: str = "Evaluation"
     verdict: str | None = None
     facts: Mapping[str, str] = field(default_factory=dict)
-    tables: Sequence[Grid] = ()
+    tables: Sequence[TextTable] = ()
     gain_by_threshold: Sequence[Line] = ()
     threshold_label: str = "Threshold, bps"
     gain_by_cost: Sequence[Line] = ()

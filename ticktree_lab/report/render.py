@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ticktree.results import Evaluation
-from ticktree_lab import verdicts
 from ticktree_lab.files.output import write_text
-from ticktree_lab.report import charts
+from ticktree_lab.report import charts, verdicts
 from ticktree_lab.report.curves import Curve
 from ticktree_lab.report.page import Page, TreeNode
-from ticktree_lab.verdicts import Grid
+from ticktree_lab.report.text import TextTable
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -72,7 +71,7 @@ def notebook_html(
     *,
     verdict: str | None = None,
     facts: Mapping[str, str] | None = None,
-    tables: Sequence[Grid] = (),
+    tables: Sequence[TextTable] = (),
 ) -> str:
     """The verdict and its tables without scripts, for a result's `_repr_html_`."""
     return (

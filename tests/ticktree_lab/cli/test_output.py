@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ticktree_lab.cli.output import print_json, show
-from ticktree_lab.verdicts import Cell, Grid
+from ticktree_lab.report.text import TextCell, TextTable
 
 
 def test_json_is_strict_and_leaves_nothing_out(capsys):
@@ -29,7 +29,10 @@ def test_json_is_strict_and_leaves_nothing_out(capsys):
 def test_users_text_is_neither_markup_nor_control_and_figures_stay_whole(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "300")
     name = "[red]:smile:\x1b[2J"
-    show(name, Grid(name, [name, "Gain"], [[Cell("n" * 300), Cell("-123,456,789")]], name))
+    show(
+        name,
+        TextTable(name, [name, "Gain"], [[TextCell("n" * 300), TextCell("-123,456,789")]], name),
+    )
     text = capsys.readouterr().out
     assert text.count("[red]:smile:\\x1b[2J") == 4
     assert "\x1b" not in text

@@ -18,7 +18,7 @@ from ticktree_lab.report import (
     notebook_html,
     write_report,
 )
-from ticktree_lab.verdicts import verdict
+from ticktree_lab.report.verdicts import verdict
 
 NAME = '</script><img src=x onerror="alert(1)"><b>&amp;%{x}'
 

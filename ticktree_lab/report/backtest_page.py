@@ -10,9 +10,10 @@ import numpy as np
 
 from ticktree.results import Report
 from ticktree.settings import Unit
-from ticktree_lab.backtesting import replay, wording
+from ticktree_lab.backtesting import replay
 from ticktree_lab.evaluation import evaluate
 from ticktree_lab.report import CalibrationBin, Line, Page, TreeNode, gain_curves
+from ticktree_lab.report import backtests as wording
 
 if TYPE_CHECKING:
     from ticktree_lab.backtesting.results import Backtest
@@ -75,7 +76,7 @@ def model_sections(result: "Backtest") -> dict[str, Any]:
 
 
 def _gain_by_threshold(result: "Backtest") -> list[Line]:
-    settings, tape = result.settings, result.tape
+    settings, tape = result.settings, result.samples
     sizes = replay.move_sizes(tape.prices, settings.unit)
     if not sizes.any():
         return []

@@ -10,7 +10,7 @@ from ticktree.decisions import Reason
 from ticktree.durations import format_duration
 from ticktree.results import Report
 from ticktree_lab.backtesting.periods import t_statistic
-from ticktree_lab.verdicts import ABSENT, Cell, Grid, amount, percent, signed
+from ticktree_lab.report.text import ABSENT, TextCell, TextTable, amount, percent, signed
 
 if TYPE_CHECKING:
     from ticktree_lab.backtesting.results import Backtest
@@ -87,7 +87,7 @@ def remarks(result: "Backtest") -> list[str]:
     said = []
     lead = result.styles[result.settings.style].report
     if any(needs_prompt_fills(s.report, s.late_report) for s in result.styles.values()):
-        said.append(late_remark(result.tape.prices))
+        said.append(late_remark(result.samples.prices))
     if result.styles[best := _most_gainful(result)].report.net_profit > 0:
         t = t_statistic(result.history(best).daily_gains)
         if t is not None and t < _CONVINCING:
@@ -131,7 +131,7 @@ def _why_flat(result: "Backtest", report: Report) -> str:
 
 def _round_trip(result: "Backtest") -> float:
     """The mean cost of entering and leaving, in the unit of moves."""
-    costs, tape = result.settings.costs, result.tape
+    costs, tape = result.settings.costs, result.samples
     price = float(np.abs(tape.prices).mean())
     cost = ((costs.commission or 0) + (costs.slippage or 0)) / costs.point_value
     cost += (costs.cost_bps or 0) * BASIS_POINT * price
@@ -150,47 +150,51 @@ def _rate(fraction: float | None) -> str:
     return f"{fraction:+.3%}" if fraction else "0"
 
 
-def tables(result: "Backtest") -> list[Grid]:
+def tables(result: "Backtest") -> list[TextTable]:
     return [_styles(result), _model(result)]
 
 
-def _styles(result: "Backtest") -> Grid:
+def _styles(result: "Backtest") -> TextTable:
     styles = list(result.styles.values())
     reports = [style.report for style in styles]
     costed, in_bps = not reports[0].before_costs, result.settings.unit == "bps"
     levered = f", leverage {result.leverage:g}" if result.leverage != 1 else ""
     lines = {"Gain before costs": [signed(each.gain_before_costs) for each in reports]}
     if costed:
-        lines["Costs"] = [Cell(amount(each.total_cost + each.total_slippage)) for each in reports]
+        lines["Costs"] = [
+            TextCell(amount(each.total_cost + each.total_slippage)) for each in reports
+        ]
         lines["Gain after costs"] = [signed(each.net_profit) for each in reports]
     lines |= {
         f"  if each fill is one {_step(result)} late": [
             signed(style.late_report.net_profit) for style in styles
         ],
         f"Break-even cost, {'bps' if in_bps else 'money'} one way": [
-            Cell(amount(each.break_even_cost_bps if in_bps else each.break_even_cost))
+            TextCell(amount(each.break_even_cost_bps if in_bps else each.break_even_cost))
             for each in reports
         ],
-        f"Daily return{levered}": [Cell(_rate(style.daily_return)) for style in styles],
-        "Sharpe ratio": [Cell(amount(each.sharpe_ratio)) for each in reports],
-        "Maximal drawdown": [Cell(amount(each.max_drawdown)) for each in reports],
-        "Trades": [Cell(f"{each.trades:,}") for each in reports],
-        "Winning trades": [Cell(percent(each.percent_profitable)) for each in reports],
-        "Ticks with a position": [Cell(percent(1 - r.samples_flat / r.samples)) for r in reports],
-        "Conditions met": [Cell(f"{each.conditions_met} of 6") for each in reports],
+        f"Daily return{levered}": [TextCell(_rate(style.daily_return)) for style in styles],
+        "Sharpe ratio": [TextCell(amount(each.sharpe_ratio)) for each in reports],
+        "Maximal drawdown": [TextCell(amount(each.max_drawdown)) for each in reports],
+        "Trades": [TextCell(f"{each.trades:,}") for each in reports],
+        "Winning trades": [TextCell(percent(each.percent_profitable)) for each in reports],
+        "Ticks with a position": [
+            TextCell(percent(1 - r.samples_flat / r.samples)) for r in reports
+        ],
+        "Conditions met": [TextCell(f"{each.conditions_met} of 6") for each in reports],
     }
     bar_ns = result.settings.bar_ns
     unit = f"bars of {format_duration(bar_ns)}" if bar_ns else "ticks"
     days = f" on {reports[0].days:,} days" if result.series.timed else ", each counted as a day"
-    return Grid(
+    return TextTable(
         f"Styles, {costs_of(reports[0])}",
         ["", *result.styles],
-        [[Cell(label), *cells] for label, cells in lines.items()],
+        [[TextCell(label), *cells] for label, cells in lines.items()],
         f"{result.ticks:,} {unit}{days}. Money is for a position of {result.settings.size:g}.",
     )
 
 
-def _model(result: "Backtest") -> Grid:
+def _model(result: "Backtest") -> TextTable:
     scores, tree = result.scores, result.tree
     lines = {}
     if result.threshold is not None:
@@ -213,9 +217,9 @@ def _model(result: "Backtest") -> Grid:
         ratios = f"{tree.compression_ratio:.3f} / {tree.shuffled_compression_ratio:.3f}"
         lines["Compression ratio, real / shuffled"] = ratios
         lines["Internal node ratio"] = f"{tree.internal_node_ratio:.3f}"
-    return Grid(
+    return TextTable(
         f"The {result.settings.model} model",
         ["", ""],
-        [[Cell(label), Cell(text)] for label, text in lines.items()],
+        [[TextCell(label), TextCell(text)] for label, text in lines.items()],
         'Only skill in "which way?" can make money.',
     )

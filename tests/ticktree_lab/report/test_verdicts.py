@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ticktree_lab import verdicts
 from ticktree_lab.evaluation import evaluate
+from ticktree_lab.report import verdicts
 
 RISING = [100, 400, 900]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ticktree_lab import backtest, simulated
-from ticktree_lab.backtesting.pages import page
+from ticktree_lab.report.backtest_page import page
 
 
 def test_the_lines_pass_through_what_other_backtests_find():
