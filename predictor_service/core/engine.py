@@ -17,7 +17,7 @@ from predictor_service.core.batches import (
 from predictor_service.core.forecasting import Tree, choose, commit, forecast, one_way_cost
 from predictor_service.core.models import lz78, mixture
 from predictor_service.core.records import EARLIEST
-from predictor_service.core.sessions import Offsets, closed_until, pass_time
+from predictor_service.core.sessions import Offsets, closed_until, flat_from, pass_time
 from predictor_service.core.symbols import (
     DOWN,
     FLAT,
@@ -259,6 +259,7 @@ def advance(
         outcome.flagged += feed.suspect
 
     outcome.ticks, outcome.decision = feed.ticks, feed.decision
+    outcome.flat_from_ns = flat_from(rule, offsets, feed)
     outcome.has_trigger = want_trigger and _foresee(rule, state, tree, outcome.trigger)
     if len(mixtures):
         mixture.clear_scratch(mixtures[0])
@@ -307,10 +308,6 @@ def answer(
     if not math.isnan(told) and side_of(told) != side and side_of(told) != state.held:
         side = _choose_again(rule, state, decision, side_of(told))
         decision.control = Control.HELD_POSITION.value
-    # After a close with no tick since, the last forecast is no ground for a position.
-    closed, until = feed.closed, feed.hours_until
-    while feed.ticks and not closed and until <= time_ns:
-        closed, until = closed_until(rule, offsets, until)
-    _settle(rule, state, decision, side, closed)
+    _settle(rule, state, decision, side, feed.closed or time_ns >= flat_from(rule, offsets, feed))
     reply.age_ns = time_ns - decision.time_ns if feed.ticks else 0
     reply.stale = feed.ticks == 0 or 0 < rule.gap_ns < reply.age_ns

@@ -286,6 +286,7 @@ def decisions_of(rows: Records) -> Decisions:
         revisions=decisions["revision"],
         reasons=decisions["reason"],
         controls=decisions["control"],
+        flagged=decisions["flagged"],
     )
 
 

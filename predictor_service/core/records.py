@@ -123,6 +123,7 @@ OUTCOME = _record(
     decision=DECISION,
     trigger=TRIGGER,
     has_trigger=np.bool_,
+    flat_from_ns=np.int64,  # when a close ends the position, unless another tick comes first
 )
 
 # Fields of the `Answer` message.

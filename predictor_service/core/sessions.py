@@ -86,3 +86,19 @@ def pass_time(rule: Record, offsets: Offsets, feed: Record, time_ns: int) -> boo
         feed.closed, feed.hours_until = closed_until(rule, offsets, at)
         came |= feed.closed
     return came
+
+
+@step
+def flat_from(rule: Record, offsets: Offsets, feed: Record) -> int:
+    """The time from which the trading hours keep an instrument flat until its next tick.
+
+    This is the one rule for being flat by the clock. It holds even after the market opens again,
+    because a forecast from before a close is no ground for a position.
+    """
+    if feed.ticks == 0:
+        return LATEST
+    closed, since, until = feed.closed, feed.decision.time_ns, feed.hours_until
+    while not closed and until < LATEST:
+        since = until
+        closed, until = closed_until(rule, offsets, since)
+    return int(since) if closed else LATEST

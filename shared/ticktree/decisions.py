@@ -2,13 +2,26 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from numbers import Integral
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 
-class Reason(IntEnum):
+class _OpenEnum(IntEnum):
+    """A newer server may send a value that this release lacks. It is named `UNKNOWN_13`, say."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        if not isinstance(value, Integral):
+            return None
+        member = int.__new__(cls, value)
+        member._name_, member._value_ = f"UNKNOWN_{value}", int(value)
+        return member
+
+
+class Reason(_OpenEnum):
     """Why a decision has its position."""
 
     NO_TICKS = 1
@@ -24,7 +37,7 @@ class Reason(IntEnum):
     NO_EDGE = 11
 
 
-class Control(IntEnum):
+class Control(_OpenEnum):
     """The control that shaped a decision."""
 
     NONE = 0
@@ -78,6 +91,7 @@ class Decisions:
     revisions: NDArray[np.int64]
     reasons: NDArray[np.uint8]
     controls: NDArray[np.uint8]
+    flagged: NDArray[np.bool_]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -98,4 +112,5 @@ class Observed(NamedTuple):
 
     @property
     def skipped(self) -> int:
+        """All ticks that were not accepted."""
         return self.skipped_repeated + self.skipped_older

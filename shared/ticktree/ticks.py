@@ -1,6 +1,6 @@
 """Ticks as columns, however the caller holds them."""
 
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,66 +13,106 @@ from ticktree.times import to_nanoseconds
 # A tick further ahead of the clock is refused: it would make the true ticks until then look old.
 CLOCK_TOLERANCE_NS = 5 * MINUTE
 
+Integers, Floats, Flags = NDArray[np.int64], NDArray[np.float64], NDArray[np.bool_]
+
+
+class Column(NamedTuple):
+    """What the clients, the log and the engine need to know of a column of ticks."""
+
+    # The name of one tick's value, as a keyword of `on_price`.
+    singular: str
+    kind: type[np.generic]
+    # Whether a float may be NaN, for "not known". Otherwise it must be finite.
+    may_be_unknown: bool = False
+
 
 class Ticks(NamedTuple):
-    """Columns of equal length, named as in the `TickBatch` message."""
+    """Columns of equal length, named as in the `TickBatch` message. One that is absent is None."""
 
-    times_ns: NDArray[np.int64]
-    prices: NDArray[np.float64]
-    sequences: NDArray[np.int64] | None = None
-    bids: NDArray[np.float64] | None = None
-    asks: NDArray[np.float64] | None = None
-    held_positions: NDArray[np.float64] | None = None
-    rebase: NDArray[np.bool_] | None = None
+    # This is the one table of columns. The log stores them by their place, so add a new one last.
+
+    # Nanoseconds since the epoch.
+    times_ns: Annotated[Integers, Column("time_ns", np.int64)]
+    # Where a tick has a sound bid and ask, their mid takes the place of its price.
+    prices: Annotated[Floats, Column("price", np.float64)]
+    # Numbers that put ticks of the same time in order.
+    sequences: Annotated[Integers | None, Column("sequence", np.int64)] = None
+    # The best bid.
+    bids: Annotated[Floats | None, Column("bid", np.float64)] = None
+    # The best ask.
+    asks: Annotated[Floats | None, Column("ask", np.float64)] = None
+    # The units really held before the tick, or NaN where that is not known.
+    held_positions: Annotated[Floats | None, Column("held_position", np.float64, True)] = None
+    # True where the price starts a new level, as after a roll or a split.
+    rebase: Annotated[Flags | None, Column("rebase", np.bool_)] = None
 
     @classmethod
-    def of(
-        cls,
-        times_ns: ArrayLike,
-        prices: ArrayLike,
-        *,
-        sequences: ArrayLike | None = None,
-        bids: ArrayLike | None = None,
-        asks: ArrayLike | None = None,
-        held_positions: ArrayLike | None = None,
-        rebase: ArrayLike | None = None,
-    ) -> Self:
-        """Convert arrays, series, lists or single values.
+    def of(cls, times_ns: ArrayLike, prices: ArrayLike, **optional: ArrayLike | None) -> Self:
+        """Convert arrays, series, lists or single values. The keywords are the other columns.
 
         Unless `sequences` are given, ticks of the same time are numbered 0, 1, 2, ...
         """
+        columns = {
+            name: _column(name, values) for name, values in optional.items() if values is not None
+        }
         times = to_nanoseconds(times_ns, "times_ns")
-        ticks = cls(
-            times,
-            _column("prices", prices, np.float64),
-            _numbered(times) if sequences is None else _column("sequences", sequences, np.int64),
-            None if bids is None else _column("bids", bids, np.float64),
-            None if asks is None else _column("asks", asks, np.float64),
-            None if held_positions is None else _column("held_positions", held_positions, float),
-            None if rebase is None else to_flags(rebase, "rebase"),
-        )
+        if "sequences" not in columns:
+            columns["sequences"] = _numbered(times)
+        ticks = cls(times, _column("prices", prices), **columns)
         check_lengths([None if column is None else len(column) for column in ticks])
         return ticks
 
     def rows(self, start: int, stop: int) -> "Ticks":
+        """A run of rows, as views."""
         return Ticks._make(None if column is None else column[start:stop] for column in self)
+
+    def take(self, rows: NDArray[np.integer]) -> "Ticks":
+        """The rows at some rising indices, such as those that the predictor accepted.
+
+        A rebase mark on a row that is left out passes to the next row that is taken. As in the
+        predictor, it does not if its tick is a repeat, or older than the row taken before it.
+
+        >>> Ticks.of([1, 2, 3], [9, 5, 5], rebase=[0, 1, 0]).take(np.array([0, 2])).rebase
+        array([False,  True])
+        """
+        taken = Ticks._make(None if column is None else column[rows] for column in self)
+        if self.rebase is not None and taken.rebase is not None and len(rows):
+            marks = np.flatnonzero(self.rebase[: rows[-1]])
+            following = np.searchsorted(rows, marks)
+            before, times = rows[following - 1], self.times_ns
+            is_new = (following == 0) | (times[marks] > times[before])
+            if self.sequences is not None:
+                later = self.sequences[marks] > self.sequences[before]
+                is_new |= later & (times[marks] == times[before])
+            taken.rebase[following[is_new]] = True
+        return taken
+
+
+COLUMNS: dict[str, Column] = {
+    name: annotation.__metadata__[0] for name, annotation in Ticks.__annotations__.items()
+}
+_BIDS, _ASKS = Ticks._fields.index("bids"), Ticks._fields.index("asks")
 
 
 def check_lengths(lengths: list[int | None]) -> None:
     """Refuse columns of `Ticks` that do not line up. One that is absent has no length."""
-    count, _, _, bids, asks, _, _ = lengths
+    count = lengths[0]
     for place, length in enumerate(lengths):
         if length is not None and length != count:
             raise InvalidInput(
                 f"{Ticks._fields[place]} has {length} rows but times_ns has {count}."
             )
-    if bids != asks:
+    if lengths[_BIDS] != lengths[_ASKS]:
         raise InvalidInput("bids and asks must be given together.")
 
 
-def _column(name: str, values: ArrayLike, kind: type) -> NDArray[Any]:
+def _column(name: str, values: ArrayLike) -> Any:
+    if name not in COLUMNS:
+        raise TypeError(f"Ticks have no column called {name!r}.")
+    if (kind := COLUMNS[name].kind) is np.bool_:
+        return to_flags(values, name)
     try:
-        column: NDArray[Any] = np.ascontiguousarray(values, dtype=kind)
+        column = np.ascontiguousarray(values, dtype=kind)
     except (TypeError, ValueError, OverflowError):
         raise InvalidInput(f"{name} must be numbers.") from None
     if column.ndim != 1:

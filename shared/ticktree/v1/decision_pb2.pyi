@@ -207,6 +207,7 @@ class Decisions(_message.Message):
     REVISIONS_FIELD_NUMBER: _builtins.int
     REASONS_FIELD_NUMBER: _builtins.int
     CONTROLS_FIELD_NUMBER: _builtins.int
+    FLAGGED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def rows(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Each tick's row in its batch, counted from the batch's first_row."""
@@ -255,6 +256,10 @@ class Decisions(_message.Message):
     def controls(self) -> _containers.RepeatedScalarFieldContainer[Global___Control.ValueType]:
         """Controls."""
 
+    @_builtins.property
+    def flagged(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """Whether each tick was flagged as a bad print."""
+
     def __init__(
         self,
         *,
@@ -270,10 +275,11 @@ class Decisions(_message.Message):
         revisions: _abc.Iterable[_builtins.int] | None = ...,
         reasons: _abc.Iterable[Global___Reason.ValueType] | None = ...,
         controls: _abc.Iterable[Global___Control.ValueType] | None = ...,
+        flagged: _abc.Iterable[_builtins.bool] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["controls", b"controls", "expected_moves", b"expected_moves", "p_down", b"p_down", "p_flat", b"p_flat", "p_up", b"p_up", "positions", b"positions", "prices", b"prices", "reasons", b"reasons", "revisions", b"revisions", "rows", b"rows", "sequences", b"sequences", "times_ns", b"times_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["controls", b"controls", "expected_moves", b"expected_moves", "flagged", b"flagged", "p_down", b"p_down", "p_flat", b"p_flat", "p_up", b"p_up", "positions", b"positions", "prices", b"prices", "reasons", b"reasons", "revisions", b"revisions", "rows", b"rows", "sequences", b"sequences", "times_ns", b"times_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
