@@ -2,8 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := sh scripts/install_tools.sh
+QUICK := tests/ticktree/*.py tests/*_service/core tests/ticktree_lab/files
 
-.PHONY: help demo test lint protos soak bench check-deploy secrets up deploy dashboards
+.PHONY: help demo test quick lint protos docs soak bench check-deploy secrets up deploy dashboards
 
 help: ## list these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-13s %s\n", $$1, $$2}'
@@ -16,6 +17,9 @@ test: .venv/.has-dev ## run the tests; ARGS goes to pytest
 	-@$(TOOLS) grpcurl node chromium
 	$(BIN)/pytest --ignore=tests/deploy $(ARGS)
 
+quick: .venv/.has-dev ## run the tests of the mathematics, the settings and the file reader
+	$(BIN)/pytest -q $(QUICK) $(ARGS)
+
 lint: .venv/.has-dev ## check style, types, imports, the protos and the generated code
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -24,10 +28,19 @@ lint: .venv/.has-dev ## check style, types, imports, the protos and the generate
 	$(BIN)/buf lint
 	$(BIN)/python scripts/generate_protos.py --check
 	$(BIN)/python scripts/generate_api_docs.py --check
+	$(BIN)/python scripts/generate_python_docs.py --check
+	$(BIN)/python scripts/generate_settings_docs.py --check
 
 protos: .venv/.has-dev ## regenerate the Python code and docs/api.md from protos/
 	$(BIN)/python scripts/generate_protos.py
 	$(BIN)/python scripts/generate_api_docs.py
+
+docs: .venv/.has-dev ## regenerate the references, and the output that the manual shows
+	@$(TOOLS) grpcurl
+	$(BIN)/python scripts/generate_api_docs.py
+	$(BIN)/python scripts/generate_python_docs.py
+	$(BIN)/python scripts/generate_settings_docs.py
+	$(BIN)/python -m tests.manual
 
 soak: .venv/.has-dev ## run the fault tests at full length
 	@$(TOOLS) redis-server

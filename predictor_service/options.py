@@ -2,20 +2,32 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, ClassVar
 
 from ticktree.errors import InvalidInput
 
 
 @dataclass(frozen=True)
 class PredictorOptions:
-    store: str | None = field(default=None, repr=False)
-    store_password_file: Path | None = None
-    # The Redis replicas that must have a write before it is acknowledged. By default, all.
-    store_replicas: int | None = None
-    max_instruments: int = 10_000
-    cached_instruments: int = 5_000
-    cache_megabytes: int = 1024
-    metric_instruments: int = 1_000
+    """Each field is an option of `ticktree predictor`, annotated with its help."""
+
+    title: ClassVar[str] = "Store"
+
+    store: Annotated[
+        str | None,
+        "A URL: redis://, rediss://, unix://, redis+sentinel://HOST:PORT,…/MASTER, "
+        "redis+cluster://HOST:PORT,… or sqlite:///PATH. By default a file in your data folder.",
+    ] = field(default=None, repr=False)
+    store_password_file: Annotated[
+        Path | None, "A file with the password of Redis and its Sentinels."
+    ] = None
+    store_replicas: Annotated[
+        int | None, "How many Redis replicas must have a write before it counts. By default all."
+    ] = None
+    max_instruments: Annotated[int, "The most instruments in the store."] = 10_000
+    cached_instruments: Annotated[int, "The most instruments kept in memory."] = 5_000
+    cache_megabytes: Annotated[int, "The most memory that those may take."] = 1024
+    metric_instruments: Annotated[int, "The most instruments with metrics of their own."] = 1_000
 
     def __post_init__(self) -> None:
         for name, least in (

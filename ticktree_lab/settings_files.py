@@ -7,19 +7,17 @@ table `[instruments.NAME]` for each.
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from ticktree.errors import InvalidInput
 from ticktree.names import check_name
-from ticktree.settings import OPTIONS, Settings
+from ticktree.settings import OPTIONS, Settings, check_option_names
+from ticktree.settings import overlay as overlay
 
 MAX_FILE_BYTES = 16 * 2**20
 
 Options = dict[str, Any]
-
-_THRESHOLD_UNITS = {"threshold_bps": "bps", "threshold_price": "price"}
 
 
 def read_options(path: Path) -> Options:
@@ -59,25 +57,6 @@ def format_options(options: Settings | Mapping[str, Any], comment: str = "") -> 
     return "".join(f"# {line}\n" for line in lines) + tomli_w.dumps(given)
 
 
-def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Options:
-    """`base` with `changes` on top, less what those make meaningless.
-
-    >>> overlay({"threshold_bps": 1, "threshold_down": 2, "bar": "2m"}, {"threshold_price": 0.25})
-    {'bar': '2m', 'threshold_price': 0.25}
-    """
-    dropped: set[str] = set()
-    if changes.keys() & _THRESHOLD_UNITS and _unit(changes) != _unit(base):
-        dropped |= {"unit", "threshold_down", *_THRESHOLD_UNITS}
-    if changes.get("hours") == "":
-        dropped |= {"hours_zone", "flat_before_close"}
-    return {name: value for name, value in base.items() if name not in dropped} | dict(changes)
-
-
-def _unit(options: Mapping[str, Any]) -> object:
-    named = (unit for name, unit in _THRESHOLD_UNITS.items() if name in options)
-    return next(named, options.get("unit"))
-
-
 def _load(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         content = file.read(MAX_FILE_BYTES + 1)
@@ -98,15 +77,8 @@ def _checked(table: object) -> Options:
                 f"{name!r} is a table where a setting belongs; a name with a dot needs quotes, as "
                 'in [instruments."BRK.B"].'
             )
-        if name not in OPTIONS:
-            near = get_close_matches(name, OPTIONS, 1)
-            hint = f" Did you mean {near[0]}?" if near else ""
-            raise InvalidInput(f"There is no setting called {name!r}.{hint}")
-        # Python counts true as the number 1 and false as empty text, and neither is meant here.
-        if not isinstance(value, str | int | float) or (
-            isinstance(value, bool) and name != "learning"
-        ):
-            raise InvalidInput(f"{name} cannot be {value!r}.")
+        check_option_names({name: value})
+        OPTIONS[name].kind.read(name, value)
     return table
 
 

@@ -1,15 +1,27 @@
-"""An instrument's settings, and the flat options that people type for them."""
+"""An instrument's settings.
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields, replace
+Each is declared once, as a field of `Settings`. Its check, its keyword in Python, its option on
+the command line, its variable, its key in a file and its row in the manual follow from that.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
-from numbers import Integral, Real
-from typing import Any, Literal, Self, get_args
+from enum import Enum
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 from ticktree.costs import Costs
-from ticktree.durations import DAY, format_duration, parse_duration
 from ticktree.errors import InvalidInput
 from ticktree.hours import TradingHours
+from ticktree.setting_kinds import (
+    Choice,
+    Duration,
+    Kind,
+    Number,
+    Switch,
+    UnknownSetting,
+    WholeNumber,
+)
 
 Model = Literal["mixture", "lz78"]
 Style = Literal["cost-aware", "aggressive", "defensive"]
@@ -18,69 +30,200 @@ Unit = Literal["bps", "price"]
 MAX_NODES = 4_000_000
 # Prices, thresholds and sizes stay below this, so that no sum or square of them overflows.
 LARGEST = 1e30
-_LONGEST = 3660 * DAY
-_PLAIN_TYPES: dict[type, type] = {Real: float, Integral: int}
 
-# These fix what an instrument learns, so changing one means a new model.
-FIXED_FIELDS = ("model", "unit", "threshold", "threshold_down", "bar_ns", "alpha", "max_nodes")
-
-_COST_OPTIONS = tuple(cost.name for cost in fields(Costs))
-_PLAIN_OPTIONS = (
-    *("model", "style", "unit", "threshold_down", "alpha", "max_nodes", "epsilon", "size"),
-    *("learning", "bad_print_factor"),
-)
-OPTIONS = (
-    *_PLAIN_OPTIONS,
-    *_COST_OPTIONS,
-    *("threshold_bps", "threshold_price", "bar", "max_gap"),
-    *("hours", "hours_zone", "flat_before_close"),
-)
+_NOT_NEGATIVE = Number("0 or more", lambda value: 0 <= value < LARGEST)
+_POSITIVE = Number("above 0", lambda value: 1 / LARGEST < value < LARGEST)
 
 
-@dataclass(frozen=True, kw_only=True)
+class Group(Enum):
+    """The settings of `MODEL` fix what an instrument learns, so changing one means a new model."""
+
+    MODEL = "Model (fixed once the instrument exists)"
+    STYLE = "Style"
+    COSTS = "Costs (one way, for one unit)"
+    CONTROLS = "Controls"
+
+
+class Option(NamedTuple):
+    """One name that people type."""
+
+    kind: Kind
+    help: str
+    default: str = ""  # In words, where the value would not say it.
+    part: str = ""  # The attribute that it sets, where a setting has several.
+    group: Group = Group.CONTROLS
+    setting: str = ""
+
+
+def _setting(
+    default: Any, group: Group, *only: Any, desks_own: bool = False, **options: Option
+) -> Any:
+    """A field whose option has its name and these arguments of `Option`, or one with `options`.
+
+    A setting that is the `desks_own` stays as it is when the model is swapped.
+    """
+    declared = options or {"": Option(*only)}
+    return field(
+        default=default, metadata={"group": group, "desks_own": desks_own, "options": declared}
+    )
+
+
+@dataclass(frozen=True, init=False)
 class Settings:
-    """Checked settings. Each field is described in `instrument.proto`."""
+    """Checked settings, by the names that they have everywhere. `None` means "not given".
 
-    model: Model = "mixture"
-    unit: Unit = "bps"
-    threshold: float | None = None
-    threshold_down: float | None = None
-    bar_ns: int = 0
-    alpha: float = 1.0
-    max_nodes: int = 1_000_000
-    style: Style = "cost-aware"
-    epsilon: float = 0.0
-    size: float = 1.0
-    costs: Costs = field(default_factory=Costs)
-    learning: bool = True
-    max_gap_ns: int | None = None
-    bad_print_factor: float = 75.0
-    hours: TradingHours | None = None
+    >>> Settings(threshold_bps=0.5, bar="2m", cost_bps=1).bar_ns
+    120000000000
 
-    def __post_init__(self) -> None:
-        for name, kind in (("model", Model), ("unit", Unit), ("style", Style)):
-            choices = get_args(kind)
-            self._require(name, str, choices.__contains__, " or ".join(choices))
-        for name in ("threshold", "threshold_down"):
-            if getattr(self, name) is not None:
-                self._require(name, Real, lambda value: 0 <= value < LARGEST, "0 or more")
-        for name in ("bar_ns", "max_gap_ns"):
-            if getattr(self, name) is not None:
-                self._require(name, Integral, lambda ns: 0 <= ns <= _LONGEST, "0 to ten years")
-        for name in ("alpha", "size"):
-            self._require(name, Real, lambda value: 1 / LARGEST < value < LARGEST, "above 0")
-        self._require("max_nodes", Integral, lambda n: 1 <= n <= MAX_NODES, f"1 to {MAX_NODES:,}")
-        self._require("epsilon", Real, lambda value: -1 < value < 1, "between -1 and 1")
-        self._require("learning", bool, lambda _: True, "true or false")
-        self._require(
-            "bad_print_factor", Real, lambda f: f == 0 or 1 < f < LARGEST, "above 1, or 0 for off"
-        )
+    The attributes are named as in the `Settings` message, and those names are taken too.
+    """
+
+    model: Model = _setting(
+        "mixture",
+        Group.MODEL,
+        Choice(get_args(Model)),
+        "The model that forecasts the next move.",
+    )
+    bar_ns: int = _setting(
+        0,
+        Group.MODEL,
+        Duration(),
+        "Take only the first tick of each bar of this length. With no bar, every tick counts.",
+        "none",
+    )
+    threshold: float | None = _setting(
+        None,
+        Group.MODEL,
+        threshold_bps=Option(
+            _NOT_NEGATIVE,
+            "A move of more than this many basis points is up or down. A smaller one is flat.",
+            "measured in a warm-up",
+        ),
+        threshold_price=Option(
+            _NOT_NEGATIVE,
+            "The same threshold as a difference of price. It sets `unit` to `price`.",
+            "measured in a warm-up",
+        ),
+    )
+    threshold_down: float | None = _setting(
+        None,
+        Group.MODEL,
+        _NOT_NEGATIVE,
+        "A threshold of its own for moves down, in the same unit.",
+        "the threshold",
+    )
+    unit: Unit = _setting(
+        "bps",
+        Group.MODEL,
+        Choice(get_args(Unit)),
+        "The unit of moves. Spreads and back-adjusted futures, whose prices reach 0, need `price`.",
+    )
+    alpha: float = _setting(
+        1.0, Group.MODEL, _POSITIVE, "What `lz78` adds to each count, to smooth its forecasts."
+    )
+    max_nodes: int = _setting(
+        1_000_000,
+        Group.MODEL,
+        WholeNumber(f"1 to {MAX_NODES:,}", lambda nodes: 1 <= nodes <= MAX_NODES),
+        f"The most nodes of an `lz78` tree, up to {MAX_NODES:,}. At the limit, counts still grow.",
+    )
+
+    style: Style = _setting(
+        "cost-aware",
+        Group.STYLE,
+        Choice(get_args(Style)),
+        "The rule that turns a forecast into a position.",
+    )
+    epsilon: float = _setting(
+        0.0,
+        Group.STYLE,
+        Number("between -1 and 1", lambda value: -1 < value < 1),
+        "The margin of the `defensive` style, between -1 and 1.",
+    )
+    size: float = _setting(
+        1.0, Group.STYLE, _POSITIVE, "The number of units in a position.", desks_own=True
+    )
+
+    costs: Costs = _setting(
+        Costs(),
+        Group.COSTS,
+        point_value=Option(
+            Number(), "The money that one unit gains when the price rises by 1.", "1", "point_value"
+        ),
+        commission=Option(Number(), "The money paid to trade one unit.", "none", "commission"),
+        slippage=Option(
+            Number(),
+            "The money lost to slippage on one unit. Quotes add half their spread.",
+            "none",
+            "slippage",
+        ),
+        cost_bps=Option(
+            Number(),
+            'A cost in basis points of the price: "2 bps in and out" is 1.',
+            "none",
+            "cost_bps",
+        ),
+    )
+
+    learning: bool = _setting(
+        True,
+        Group.CONTROLS,
+        Switch(),
+        "Whether moves are learned. With learning off, the model still forecasts.",
+    )
+    max_gap_ns: int | None = _setting(
+        None,
+        Group.CONTROLS,
+        Duration(),
+        "A move across a longer pause is not learned, and an older answer is stale. 0 is no limit.",
+        "ten bars, or no limit with no bar",
+    )
+    bad_print_factor: float = _setting(
+        75.0,
+        Group.CONTROLS,
+        Number("above 1, or 0 for off", lambda factor: factor == 0 or 1 < factor < LARGEST),
+        "A move of over this many times the usual one is a bad print, and is ignored. 0 is off.",
+        desks_own=True,
+    )
+    hours: TradingHours | None = _setting(
+        None,
+        Group.CONTROLS,
+        desks_own=True,
+        hours=Option(
+            Kind(),
+            'The target is 0 outside these hours, such as "Mon-Fri 09:30-16:00". "" removes them.',
+            "always open",
+            "sessions",
+        ),
+        hours_zone=Option(
+            Kind(),
+            "The IANA time zone of the hours, such as America/New_York. They need one.",
+            "none",
+            "zone",
+        ),
+        flat_before_close=Option(
+            Duration(),
+            "Go flat this long before each close, rounded up to whole bars.",
+            "5m",
+            "flat_before_close_ns",
+        ),
+    )
+
+    def __init__(self, **given: Any) -> None:
+        values = _DEFAULTS | _values_of(given)
+        if values["threshold_down"] == values["threshold"]:
+            values["threshold_down"] = None
+        self.__dict__.update(values)
+        self._check_together()
+
+    def _check_together(self) -> None:
         if self.threshold is None and self.threshold_down is not None:
             raise InvalidInput("threshold_down needs a threshold too.")
-        if self.threshold_down == self.threshold:
-            object.__setattr__(self, "threshold_down", None)
         if 0 < self.gap_ns < self.bar_ns:
             raise InvalidInput("max_gap is shorter than the bar, so no move would be learned.")
+        for name, value in vars(self.costs).items():
+            if name not in OPTIONS and value != getattr(_DEFAULTS["costs"], name):
+                raise InvalidInput(f"{name} is a cost that the predictor cannot allow for.")
         if self.style == "cost-aware" and not self.costs.given:
             raise InvalidInput(
                 "The cost-aware style needs the instrument's cost: give cost_bps, commission or "
@@ -89,12 +232,6 @@ class Settings:
         if self.hours is not None:
             self.hours.holding_times(self.bar_ns)
 
-    def _require(self, name: str, kind: type, test: Callable[[Any], bool], wanted: str) -> None:
-        value = getattr(self, name)
-        if not (isinstance(value, kind) and test(value)) or (type(value) is bool) != (kind is bool):
-            raise InvalidInput(f"{name} must be {wanted}, not {value!r}.")
-        object.__setattr__(self, name, _PLAIN_TYPES.get(kind, kind)(value))
-
     @property
     def gap_ns(self) -> int:
         """The longest pause whose move is learned; 0 if there is no limit."""
@@ -102,81 +239,137 @@ class Settings:
 
     @classmethod
     def from_options(cls, **options: Any) -> Self:
-        """Settings from options named as on the command line. `None` is the default.
-
-        >>> Settings.from_options(threshold_bps=0.5, bar="2m", cost_bps=1).bar_ns
-        120000000000
-        """
-        for name in options.keys() - OPTIONS:
-            hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, OPTIONS, 1))
-            raise InvalidInput(f"There is no setting called {name!r}.{hint}")
-        given = {name: value for name, value in options.items() if value is not None}
-        values = {name: given[name] for name in _PLAIN_OPTIONS if name in given}
-        for unit in get_args(Unit):
-            if f"threshold_{unit}" in given:
-                if values.setdefault("unit", unit) != unit:
-                    raise InvalidInput(
-                        f"threshold_{unit} does not go with moves in {values['unit']}."
-                    )
-                values["threshold"] = given[f"threshold_{unit}"]
-        for name in ("bar", "max_gap"):
-            if name in given:
-                values[f"{name}_ns"] = parse_duration(given[name], name)
-        costs = {name: given[name] for name in _COST_OPTIONS if name in given}
-        for name, cost in costs.items():
-            if isinstance(cost, bool) or not isinstance(cost, Real):
-                raise InvalidInput(f"{name} must be a number, not {cost!r}.")
-            costs[name] = float(cost)
-        return cls(**values, costs=Costs(**costs), hours=_hours_from_options(given))
+        """Settings from the names that people type, and no others."""
+        check_option_names(options)
+        return cls(**options)
 
     def to_options(self) -> dict[str, Any]:
-        """Every option that has a value, such that `from_options` gives these settings again."""
-        options = {name: getattr(self, name) for name in _PLAIN_OPTIONS} | asdict(self.costs)
-        options[f"threshold_{self.unit}"] = self.threshold
-        options["bar"] = format_duration(self.bar_ns)
-        if self.max_gap_ns is not None:
-            options["max_gap"] = format_duration(self.max_gap_ns)
-        if self.hours is not None:
-            options["hours"] = self.hours.sessions
-            options["hours_zone"] = self.hours.zone
-            options["flat_before_close"] = format_duration(self.hours.flat_before_close_ns)
-        return {name: value for name, value in options.items() if value is not None}
+        """Every option that has a value, such that `Settings(**options)` gives these again."""
+        options = {}
+        for name, option in OPTIONS.items():
+            value = getattr(self, option.setting)
+            if option.part and value is not None:
+                value = getattr(value, option.part)
+            if value is not None and _THRESHOLD_UNITS.get(name, self.unit) == self.unit:
+                options[name] = option.kind.write(value)
+        return options
 
     def with_options(self, **options: Any) -> Self:
         """These settings with some options changed. `hours=""` removes the trading hours."""
-        kept = self.to_options()
-        if options.keys() & {"threshold_bps", "threshold_price"}:
-            del kept["unit"]
-            kept.pop(f"threshold_{self.unit}", None)
-            if f"threshold_{self.unit}" not in options:
-                kept.pop("threshold_down", None)  # It was in the other unit.
-        if not options.get("hours", True):
-            kept.pop("hours_zone", None)
-            kept.pop("flat_before_close", None)
-        return self.from_options(**kept | options)
+        return self.from_options(**overlay(self.to_options(), options))
 
     def with_model_of(self, trained: "Settings") -> "Settings":
         """The settings after a swap of the model, which leaves the desk's own controls alone."""
-        return replace(
-            trained,
-            size=self.size,
-            hours=self.hours,
-            bad_print_factor=self.bad_print_factor,
-            costs=trained.costs if trained.costs.given else self.costs,
-        )
+        kept = {name: getattr(self, name) for name in _DESKS_OWN}
+        return replace(trained, **kept, costs=trained.costs if trained.costs.given else self.costs)
 
     def fixed_differences(self, other: "Settings") -> list[str]:
         """The fields that differ from `other` and that an update cannot change."""
         return [name for name in FIXED_FIELDS if getattr(self, name) != getattr(other, name)]
 
 
-def _hours_from_options(given: dict[str, Any]) -> TradingHours | None:
-    if not given.get("hours"):
-        for name in given.keys() & {"hours_zone", "flat_before_close"}:
-            raise InvalidInput(f"{name} needs hours too.")
+_FIELDS = {each.name: each.metadata for each in fields(Settings)}
+_DEFAULTS: dict[str, Any] = {each.name: each.default for each in fields(Settings)}
+_DESKS_OWN = [name for name, about in _FIELDS.items() if about["desks_own"]]
+_THRESHOLD_UNITS = {f"threshold_{unit}": unit for unit in get_args(Unit)}
+
+FIXED_FIELDS = tuple(name for name, about in _FIELDS.items() if about["group"] is Group.MODEL)
+OPTIONS: dict[str, Option] = {
+    name or setting.removesuffix("_ns"): option._replace(group=about["group"], setting=setting)
+    for setting, about in _FIELDS.items()
+    for name, option in about["options"].items()
+}
+_KINDS = {option.setting: option.kind for option in OPTIONS.values() if not option.part}
+
+
+def describe_option(name: str) -> str:
+    """An option's help, with its choices. Names stand in backticks."""
+    kind, text = OPTIONS[name].kind, OPTIONS[name].help
+    if isinstance(kind, Choice):
+        *others, last = (f"`{choice}`" for choice in kind.choices)
+        return f"{text} One of {', '.join(others)} or {last}."
+    return text
+
+
+def describe_default(name: str) -> str:
+    value = _DEFAULTS[OPTIONS[name].setting]
+    if OPTIONS[name].default:
+        return OPTIONS[name].default
+    return f"`{str(value).lower()}`" if isinstance(value, str | bool) else f"{value:,.10g}"
+
+
+def check_option_names(options: Mapping[str, Any]) -> None:
+    for name in options.keys() - OPTIONS:
+        hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, OPTIONS, 1))
+        raise UnknownSetting(f"There is no setting called {name!r}.{hint}")
+
+
+def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` on top, less what those make meaningless. `None` changes nothing.
+
+    >>> overlay({"threshold_bps": 1, "threshold_down": 2, "bar": "2m"}, {"threshold_price": 0.25})
+    {'bar': '2m', 'threshold_price': 0.25}
+    """
+    check_option_names(changes)
+    base, changes = _given(base), _given(changes)
+    dropped: set[str] = set()
+    if changes.keys() & _THRESHOLD_UNITS and _unit_of(changes) != _unit_of(base):
+        dropped |= {"unit", "threshold_down", *_THRESHOLD_UNITS}
+    if changes.get("hours") == "":
+        dropped |= {name for name, option in OPTIONS.items() if option.setting == "hours"}
+    return {name: value for name, value in base.items() if name not in dropped} | changes
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _unit_of(options: Mapping[str, Any]) -> object:
+    named = (unit for name, unit in _THRESHOLD_UNITS.items() if name in options)
+    return next(named, options.get("unit"))
+
+
+def _values_of(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Each field's checked value. An option wins over the field that it belongs to."""
+    check_option_names({name: value for name, value in given.items() if name not in _FIELDS})
+    values: dict[str, Any] = {}
+    typed: dict[str, Any] = {}
+    for name, value in _given(given).items():
+        if name == "costs" and not isinstance(value, Costs):
+            raise InvalidInput(f"costs must be a ticktree.Costs, not {value!r}.")
+        if name == "costs" or (name == "hours" and isinstance(value, TradingHours)):
+            values[name] = value
+        elif name in OPTIONS:
+            typed[name] = OPTIONS[name].kind.read(name, value)
+        else:
+            values[name] = _KINDS[name].check(name, value)
+
+    parts: dict[str, dict[str, Any]] = {"costs": {}, "hours": {}}
+    for name, value in typed.items():
+        option = OPTIONS[name]
+        if option.part:
+            parts[option.setting][option.part] = value
+        else:
+            values[option.setting] = value
+    for name, unit in _THRESHOLD_UNITS.items():
+        if name in typed and values.setdefault("unit", unit) != unit:
+            raise InvalidInput(f"{name} does not go with moves in {values['unit']}.")
+    if parts["costs"]:
+        values["costs"] = replace(values.get("costs", _DEFAULTS["costs"]), **parts["costs"])
+    if parts["hours"]:
+        values["hours"] = _hours_of(
+            vars(values["hours"]) if "hours" in values else {}, parts["hours"]
+        )
+    return values
+
+
+def _hours_of(before: dict[str, Any], changes: dict[str, Any]) -> TradingHours | None:
+    parts = before | changes
+    if not parts.get("sessions"):
+        for name, option in OPTIONS.items():
+            if option.part in changes.keys() - {"sessions"}:
+                raise InvalidInput(f"{name} needs hours too.")
         return None
-    if "hours_zone" not in given:
+    if "zone" not in parts:
         raise InvalidInput("hours need hours_zone, such as America/New_York or UTC.")
-    margin = given.get("flat_before_close")
-    margins = [] if margin is None else [parse_duration(margin, "flat_before_close")]
-    return TradingHours(str(given["hours"]), str(given["hours_zone"]), *margins)
+    return TradingHours(**parts)

@@ -1,15 +1,18 @@
+import dataclasses
 import math
-from datetime import timedelta
 
 import numpy as np
 import pytest
 from hypothesis import given
 
 from tests.predictor_service import markets
-from ticktree.durations import MINUTE, parse_duration
-from ticktree.errors import InvalidInput
-from ticktree.settings import Settings
+from ticktree.durations import MINUTE
+from ticktree.errors import InvalidInput, Unsupported
+from ticktree.settings import OPTIONS, Settings
+from ticktree.v1 import instrument_pb2
 from ticktree.wire.settings import settings_from_proto, settings_to_proto
+
+HOURS = {"hours": "Mon-Fri 09:30-16:00", "hours_zone": "America/New_York"}
 
 
 @given(markets.settings())
@@ -22,8 +25,8 @@ def test_settings_survive_options_and_messages(settings):
     ("options", "text"),
     [
         ({"model": "ctw"}, "model must be mixture or lz78"),
-        ({"threshold_bps": -1}, "threshold must be"),
-        ({"threshold_bps": math.nan}, "threshold must be"),
+        ({"threshold_bps": -1}, "threshold_bps must be 0 or more"),
+        ({"threshold_bps": math.nan}, "threshold_bps must be 0 or more"),
         ({"threshold_bps": 1, "threshold_price": 1}, "threshold_price does not go"),
         ({"threshold_down": 1}, "threshold_down needs"),
         ({"epsilon": 1}, "epsilon must be"),
@@ -53,11 +56,6 @@ def test_a_bad_setting_is_named(options, text):
         Settings.from_options(**{"cost_bps": 1} | options)
 
 
-@pytest.mark.parametrize("value", ["2m", "2min", " 2 m", "120s", "120000ms", timedelta(minutes=2)])
-def test_ways_to_write_two_minutes(value):
-    assert parse_duration(value, "bar") == 2 * MINUTE
-
-
 def test_a_threshold_in_another_unit_drops_the_old_threshold_for_down():
     settings = Settings.from_options(cost_bps=1, threshold_bps=1, threshold_down=2)
     assert settings.with_options(threshold_bps=3).threshold_down == 2
@@ -70,3 +68,47 @@ def test_equal_settings_are_stored_alike_however_their_numbers_were_typed():
     )
     real = Settings.from_options(size=2.0, cost_bps=1.0, threshold_bps=1.0, max_nodes=9)
     assert repr(whole.to_options()) == repr(real.to_options())
+
+
+def test_the_constructor_takes_the_names_that_people_type():
+    settings = Settings(bar="2m", threshold_price=0.25, commission=2, max_gap="1h", **HOURS)
+    assert (settings.bar_ns, settings.max_gap_ns) == (2 * MINUTE, 60 * MINUTE)
+    assert (settings.unit, settings.threshold, settings.costs.commission) == ("price", 0.25, 2)
+    assert settings.hours.zone == "America/New_York"
+    assert dataclasses.replace(settings, bar="5m", hours_zone="UTC") == settings.with_options(
+        bar="5m", hours_zone="UTC"
+    )
+    with pytest.raises(InvalidInput, match="Did you mean bar"):
+        Settings(barr="2m")
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_none_leaves_a_setting_as_it_is(name):
+    options = {"threshold_price": 1, "threshold_down": 2, "bar": "1m", "max_gap": "1h", **HOURS}
+    settings = Settings(**options, size=10_000, commission=1, slippage=1, cost_bps=1, alpha=2)
+    assert settings.with_options(**{name: None}) == settings
+
+
+def test_the_message_has_a_field_for_each_setting_and_a_value_for_each_choice():
+    assert set(instrument_pb2.Settings.DESCRIPTOR.fields_by_name) == set(vars(Settings(cost_bps=0)))
+    for name, option in OPTIONS.items():
+        for choice in getattr(option.kind, "choices", ()):
+            settings = Settings(**{name: choice}, cost_bps=0)
+            assert settings_from_proto(settings_to_proto(settings)) == settings
+
+
+def test_a_client_keeps_a_newer_servers_style_and_a_server_refuses_a_newer_clients():
+    message = settings_to_proto(Settings(cost_bps=1))
+    message.style = 99
+    resized = settings_from_proto(message, in_reply=True).with_options(size=2)
+    assert (settings_to_proto(resized).style, resized.size) == (99, 2)
+    with pytest.raises(InvalidInput, match="style has the unknown value 99"):
+        settings_from_proto(message)
+
+
+def test_a_server_refuses_a_setting_that_it_would_drop():
+    message = settings_to_proto(Settings(cost_bps=1))
+    message.MergeFromString(bytes([0xF8, 0x07, 1]))  # Field 127.
+    assert settings_from_proto(message, in_reply=True) == Settings(cost_bps=1)
+    with pytest.raises(Unsupported, match="does not know"):
+        settings_from_proto(message)

@@ -7,7 +7,7 @@ from tests.harness.processes import ROOT
 from ticktree.errors import InvalidInput
 from ticktree.settings import OPTIONS, Settings
 from ticktree_lab.cli.main import COMMANDS
-from ticktree_lab.cli.model_options import ControlOptions, LearningOptions, StyleOptions
+from ticktree_lab.cli.model_options import SettingOptions
 from ticktree_lab.cli.options import CostOptions
 from ticktree_lab.settings_files import format_options, read_instruments, read_options
 
@@ -57,7 +57,7 @@ def test_an_instrument_overrides_the_defaults(write):
         ("size = 1", "'size' outside"),
         ("[instruments.A]\n[instruments.A]", "line 2"),
         ("[instruments.A]\ncost_bp = 1", "Did you mean cost_bps?"),
-        ("[instruments.A]\ncost_bps = true", "cost_bps cannot be True"),
+        ("[instruments.A]\ncost_bps = true", "cost_bps must be a number, not True"),
         ("[instruments.A]\ncost_bps = '1'", "cost_bps must be a number"),
         ("[instruments.A]\ncost_bps = 1\nbar = 2", "bar must be a length of time"),
         ("[instruments.BRK.B]\ncost_bps = 1", "needs quotes"),
@@ -77,7 +77,7 @@ def test_an_apply_file_is_not_one_instruments_settings(write):
 
 
 def test_every_setting_is_an_option():
-    groups = LearningOptions, StyleOptions, ControlOptions, CostOptions
+    groups = SettingOptions, CostOptions
     assert sorted(field.name for group in groups for field in fields(group)) == sorted(OPTIONS)
 
 

@@ -57,7 +57,8 @@ def how_many(count: int, noun: str) -> str:
 
 
 def why(decision: "Decision") -> str:
-    return _WHY.get(decision.reason.name) or _WHY[decision.control.name]
+    cause = decision.control if decision.reason.name == "CONTROL" else decision.reason
+    return _WHY.get(cause.name, "the server gave a reason that this release does not know")
 
 
 def stance(decision: "Decision") -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, ClassVar
 
 from ticktree.addresses import Address
 from ticktree.errors import InvalidInput
@@ -12,21 +13,39 @@ ANY_FREE_PORT = "127.0.0.1:0"
 LOG_LEVELS = ("debug", "info", "warning", "error")
 
 
+@dataclass(frozen=True, kw_only=True)
+class AccessSettings:
+    """Each field is an option of both servers, annotated with its help."""
+
+    title: ClassVar[str] = "Access"
+
+    tls_cert_file: Annotated[Path | None, "The server's certificate chain, as PEM."] = None
+    tls_key_file: Annotated[Path | None, "The private key of that certificate, as PEM."] = None
+    tls_client_ca_file: Annotated[
+        Path | None, "Admit only clients whose certificates this authority signed."
+    ] = None
+    tokens_file: Annotated[Path | None, "Admit only these tokens: lines of NAME ROLE TOKEN."] = None
+    insecure: Annotated[bool, "Listen beyond loopback without TLS and authentication."] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServingSettings:
+    title: ClassVar[str] = "Serving"
+
+    max_streams: Annotated[int, "The most streams open at once."] = 1000
+    drain_seconds: Annotated[float, "How long calls under way may delay a stop."] = 10.0
+    max_connection_age_seconds: Annotated[
+        float, "Have clients reconnect this often, so that they find new replicas. 0 is never."
+    ] = 0.0
+    log_level: Annotated[str, "The least that is logged: debug, info, warning or error."] = "info"
+
+
 @dataclass(frozen=True)
-class ServerSettings:
+class ServerSettings(AccessSettings, ServingSettings):
     """Settings that would open a server to the network unprotected are refused here."""
 
     listen: str = ANY_FREE_PORT
     metrics_listen: str = ANY_FREE_PORT
-    tls_cert_file: Path | None = None
-    tls_key_file: Path | None = None
-    tls_client_ca_file: Path | None = None
-    tokens_file: Path | None = None
-    insecure: bool = False
-    max_streams: int = 1000
-    drain_seconds: float = 10.0
-    max_connection_age_seconds: float = 0.0  # 0 keeps connections for ever.
-    log_level: str = "info"
 
     def __post_init__(self) -> None:
         if (self.tls_cert_file is None) != (self.tls_key_file is None):
