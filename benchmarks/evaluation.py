@@ -16,8 +16,8 @@ from ticktree.settings import Settings
 from ticktree.ticks import Ticks
 from ticktree_lab import evaluate
 from ticktree_lab import tune as tune_settings
+from ticktree_lab.backtesting.booking import BookedSamples
 from ticktree_lab.backtesting.series import Series
-from ticktree_lab.backtesting.tape import Tape
 
 COMMISSION = 0.0013
 TUNING_COST_BPS = 0.1
@@ -74,8 +74,8 @@ def _replayed(candidates: Iterable[Settings], ticks: Ticks) -> dict[str, Any]:
         flagged[rows["row"][rows["decision"]["flagged"]]] = True
         lasting = np.diff(rows["row"], append=len(every))
         targets.append(np.repeat(rows["decision"]["position"].astype(np.int8), lasting))
-    tape = Tape.of(Series("bars", ticks), every, flagged)
-    return {"prices": tape.prices, "positions": [tape.filled(each) for each in targets]}
+    booked = BookedSamples.of(Series("bars", ticks), every, flagged)
+    return {"prices": booked.prices, "positions": [booked.filled(each) for each in targets]}
 
 
 def tune(rig: Rig) -> Iterator[Figure]:

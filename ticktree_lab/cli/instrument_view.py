@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ticktree.durations import DAY, HOUR, MINUTE, SECOND
 from ticktree.settings import Settings
-from ticktree_lab.verdicts import Cell, Grid
+from ticktree_lab.report.text import TextCell, TextTable
 
 if TYPE_CHECKING:
     from ticktree.decisions import Answer, Decision
@@ -122,9 +122,9 @@ def _age(nanoseconds: int) -> str:
     return how_many(max(nanoseconds, 0) // size, noun)
 
 
-def describe(info: "InstrumentInfo", answer: "Answer") -> list[str | Grid]:
+def describe(info: "InstrumentInfo", answer: "Answer") -> list[str | TextTable]:
     decision, unit = answer.decision, "bps" if info.settings.unit == "bps" else "in price"
-    parts: list[str | Grid] = [f"{info.name} is {stance(decision)}."]
+    parts: list[str | TextTable] = [f"{info.name} is {stance(decision)}."]
     if info.ticks and answer.stale:
         parts.append(f"This answer is stale: the last tick is {_age(answer.age_ns)} old.")
     facts = {"Ticks": f"{info.ticks:,} accepted, {info.flagged_ticks:,} of them bad prints"}
@@ -145,18 +145,18 @@ def describe(info: "InstrumentInfo", answer: "Answer") -> list[str | Grid]:
     facts["Revision"] = str(info.revision)
     options = info.settings.to_options().items()
     facts["Settings"] = ", ".join(f"{name}={_value(value)}" for name, value in options)
-    parts.append(Grid("State", ("", ""), _cells(facts.items()), left=(1,)))
+    parts.append(TextTable("State", ("", ""), _cells(facts.items()), left=(1,)))
     if info.lifetime_scores.moves:
         both = info.recent_scores, info.lifetime_scores
         rows = [
             [label, *(format(getattr(scores, name), form) for scores in both)]
             for label, name, form in _SCORE_ROWS
         ]
-        parts.append(Grid("Scores", ("", "Recent", "Lifetime"), _cells(rows)))
+        parts.append(TextTable("Scores", ("", "Recent", "Lifetime"), _cells(rows)))
     return parts
 
 
-def listing(infos: Sequence["InstrumentInfo"]) -> Grid:
+def listing(infos: Sequence["InstrumentInfo"]) -> TextTable:
     headings = ("Name", "Model", "Style", "Ticks", "Last tick", "Position")
     rows = [
         [
@@ -169,8 +169,8 @@ def listing(infos: Sequence["InstrumentInfo"]) -> Grid:
         ]
         for info in infos
     ]
-    return Grid(how_many(len(infos), "instrument"), headings, _cells(rows), left=(1, 2, 4, 5))
+    return TextTable(how_many(len(infos), "instrument"), headings, _cells(rows), left=(1, 2, 4, 5))
 
 
-def _cells(rows: Iterable[Iterable[str]]) -> list[list[Cell]]:
-    return [[Cell(text) for text in row] for row in rows]
+def _cells(rows: Iterable[Iterable[str]]) -> list[list[TextCell]]:
+    return [[TextCell(text) for text in row] for row in rows]
