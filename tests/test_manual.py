@@ -2,21 +2,14 @@
 
 import doctest
 import importlib
-import os
 import re
-import subprocess
-import sys
-from contextlib import ExitStack
-from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 
-from tests import harness
-from tests.harness.processes import ROOT, Process
-from ticktree_lab import simulated
+from tests import manual
+from tests.harness.processes import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 SOURCES = [
     (path, base)
     for base, folder in [
@@ -28,39 +21,23 @@ SOURCES = [
 ]
 
 
-def follow(page, folder):
-    """Run a page's `sh` and `python` blocks in order, on free ports. Returns what they printed."""
-    text, addresses = (ROOT / page).read_text(), {}
-    for service, usual in (("predictor", "127.0.0.1:50051"), ("evaluator", "127.0.0.1:50052")):
-        addresses[service] = f"127.0.0.1:{harness.free_port()}"
-        text = text.replace(usual, addresses[service])
-    tools = [Path(sys.executable).parent, Path(harness.tool("grpcurl")).parent]
-    env = {
-        "PATH": os.pathsep.join([*map(str, tools), os.environ["PATH"]]),
-        "XDG_DATA_HOME": str(folder / "data"),
-        "TICKTREE_PREDICTOR": addresses["predictor"],
-    }
-    printed = ""
-    with ExitStack() as servers:
-        for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.S | re.M):
-            env |= dict(re.findall(r"^export (\w+)=(.*)$", code, re.M))
-            for line in re.findall(r"^(ticktree \w+) &$", code, re.M):
-                listen = {"TICKTREE_LISTEN": addresses[line.split()[1]]}
-                server = Process([harness.TICKTREE, *line.split()[1:]], env=env | listen)
-                servers.enter_context(server)
-                harness.eventually(lambda server=server: '"ready"' in server.output, 300)
-                code = code.replace(f"{line} &\n", "")
-            program = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
-            done = subprocess.run(
-                [*program, code], cwd=folder, env=os.environ | env, capture_output=True, text=True
-            )
-            assert done.returncode == 0, f"{code}\n{done.stderr}"
-            printed += done.stdout
-    return printed
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("reader")
 
 
-def test_the_readme(tmp_path):
-    printed = follow("README.md", tmp_path)
+@pytest.fixture(scope="module")
+def printed(folder):
+    return manual.follow(folder)
+
+
+@pytest.mark.parametrize("page", manual.PAGES)
+def test_a_page_shows_what_its_commands_print(page, printed):
+    shown = (ROOT / page).read_text()
+    assert shown == manual.with_output(page, printed[page]), "`make docs` refreshes the output"
+
+
+def test_the_readme_reaches_both_services_by_reflection(printed):
     for expected in (
         "\nticktree.v1.PredictorService\n",
         "rpc StreamDecisions",
@@ -69,20 +46,18 @@ def test_the_readme(tmp_path):
         "rpc Track",
         '"net_profit": 5,',
     ):
-        assert expected in printed
+        assert expected in "".join(printed["README.md"])
 
 
-def test_the_tutorial(tmp_path):
-    times, prices = simulated.planted(8000, seed=1)
-    with (tmp_path / "USDJPY.csv").open("w") as file:
-        for time_ns, opened, close in zip(times[1:], prices, prices[1:], strict=False):
-            bar = (opened, max(opened, close) + 0.01, min(opened, close) - 0.01, close)
-            when = f"{datetime.fromtimestamp(time_ns / 1e9, UTC):%Y.%m.%d,%H:%M}"
-            print(when, *(f"{price:.3f}" for price in bar), 7, sep=",", file=file)
-    printed = follow("docs/tutorial.md", tmp_path)
-    assert "7,999 prices from 2023-12-31T22:02:00Z" in printed
-    assert "Resumed USDJPY" in printed
-    assert len((tmp_path / "trades.csv").read_text().splitlines()) > 100
+def test_the_tutorial_bears_out_its_prose(printed, folder):
+    """Refreshing the output cannot make these pass."""
+    files = folder / "tutorial"
+    assert len((files / "decisions.csv").read_text().splitlines()) == 1 + 20_000
+    assert len((files / "trades.csv").read_text().splitlines()) > 100
+    assert (files / "best.toml").read_text().startswith("# An edge")
+    output = "".join(printed["docs/tutorial.md"])
+    assert "Cost-aware stayed flat" in output
+    assert {"1000", "-1000"} <= set(re.findall(r"^price \S+ +position +(\S+)", output, re.M))
 
 
 @pytest.mark.parametrize(("path", "base"), SOURCES, ids=lambda path: path.name)
@@ -103,3 +78,9 @@ def test_links(page):
             headings = re.findall(r"^#+ (.*)$", linked.read_text(), re.M)
             slugs = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
             assert anchor in slugs, target
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    pages = {page.relative_to(ROOT).as_posix() for page in PAGES if page.name != "README.md"}
+    assert {page for page in pages if f"]({page})" not in readme} == set()
