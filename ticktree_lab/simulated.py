@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,12 @@ START_PRICE = 100.0
 # A pattern reads a move as +1 above this many basis points, as −1 below minus this, else as 0.
 THRESHOLD_BPS = 2.0
 
-Market = tuple[NDArray[np.int64], NDArray[np.float64]]
+
+class SimulatedBars(NamedTuple):
+    """Times, in nanoseconds since the epoch, and prices."""
+
+    times: NDArray[np.int64]
+    prices: NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -84,18 +90,18 @@ PATTERNS = {
 }
 
 
-def from_moves(moves_bps: NDArray[np.float64]) -> Market:
+def from_moves(moves_bps: NDArray[np.float64]) -> SimulatedBars:
     """Times and prices of two-minute bars with these moves between them."""
     prices = START_PRICE * np.cumprod(np.append(1.0, 1.0 + 1e-4 * moves_bps))
-    return START_NS + BAR_NS * np.arange(len(prices), dtype=np.int64), prices
+    return SimulatedBars(START_NS + BAR_NS * np.arange(len(prices), dtype=np.int64), prices)
 
 
-def noise(n: int, seed: int) -> Market:
+def noise(n: int, seed: int) -> SimulatedBars:
     """n bars of a random walk whose moves have a standard deviation of 5 bps."""
     return from_moves(NOISE.moves(n - 1, seed))
 
 
-def planted(n: int, seed: int) -> Market:
+def planted(n: int, seed: int) -> SimulatedBars:
     """The same walk with momentum: a move beyond ±2 bps adds 3 bps of its sign to the next.
 
     The pattern pays at one-way costs of up to about 3 bps.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ticktree import Costs, Evaluator, Predictor
-from ticktree_lab.simulated import Market, noise, planted
+from ticktree_lab.simulated import SimulatedBars, noise, planted
 
 TICK_NS = 100_000_000
 _HISTORY_TICKS = 20_000
@@ -17,7 +17,7 @@ _HISTORY_TICKS = 20_000
 _EPISODE_TICKS = 100_000
 _COSTS = Costs(point_value=10_000, cost_bps=0.5)
 
-Simulation = Callable[[int, int], Market]
+Simulation = Callable[[int, int], SimulatedBars]
 
 INSTRUMENTS: dict[str, tuple[Simulation, dict[str, Any]]] = {
     "simulated-momentum": (planted, {}),
@@ -31,13 +31,13 @@ def _create(predictor: Predictor, name: str) -> None:
     info = predictor.create(name, threshold_bps=2.0, max_gap="1m", **vars(_COSTS), **options)
     if not info.ticks:
         times_ns = time.time_ns() - TICK_NS * np.arange(_HISTORY_TICKS, 0, -1)
-        predictor.observe(name, times_ns, simulation(_HISTORY_TICKS, 0)[1])
+        predictor.observe(name, times_ns, simulation(_HISTORY_TICKS, 0).prices)
 
 
 def _prices(simulation: Simulation, first_seed: int) -> Iterator[tuple[float, bool]]:
     """Each price, and whether it starts an episode."""
     for seed in count(first_seed):
-        for index, price in enumerate(simulation(_EPISODE_TICKS, seed)[1].tolist()):
+        for index, price in enumerate(simulation(_EPISODE_TICKS, seed).prices.tolist()):
             yield price, index == 0
 
 

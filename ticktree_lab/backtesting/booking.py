@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ticktree.costs import Costs
 from ticktree.datasets import Column, Dataset
+from ticktree.decisions import Decisions
 from ticktree.ticks import Ticks
 from ticktree_lab.backtesting.series import Series
 
@@ -22,6 +23,23 @@ def accepted_ticks(ticks: Ticks, rows: NDArray[np.int64]) -> Ticks:
     """Some rows of the ticks. The mark of a roll on a row that is left out goes to the next."""
     picked = Ticks._make(None if column is None else column[rows] for column in ticks)
     return picked._replace(rebase=rebased(ticks, rows))
+
+
+def decision_columns(series: Series, decisions: Decisions) -> dict[str, Column]:
+    """A row for each accepted tick, under the headings that `evaluate` reads back."""
+    ticks = accepted_ticks(series.ticks, decisions.rows)
+    columns = {
+        "time": ticks.times_ns.astype("datetime64[ns]") if series.timed else None,
+        "price": decisions.prices,
+        "p_down": decisions.p_down,
+        "p_flat": decisions.p_flat,
+        "p_up": decisions.p_up,
+        "position": decisions.positions,
+        "bid": ticks.bids,
+        "ask": ticks.asks,
+        "rebase": ticks.rebase if ticks.rebase is not None and ticks.rebase.any() else None,
+    }
+    return {name: column for name, column in columns.items() if column is not None}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """`backtest`: the service's own engine over past prices, then the evaluator."""
 
 import math
-import secrets
 from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Real
@@ -18,7 +17,7 @@ from predictor_service.core.symbols import NO_SYMBOL
 from ticktree.datasets import Column, Criteria
 from ticktree.decisions import Decisions
 from ticktree.durations import format_duration
-from ticktree.errors import InvalidInput, NotFound, TicktreeError, Unavailable, Unsupported
+from ticktree.errors import InvalidInput, Unsupported
 from ticktree.instruments import InstrumentInfo
 from ticktree.results import Report
 from ticktree.settings import Settings
@@ -26,6 +25,7 @@ from ticktree.ticks import Ticks
 from ticktree_lab.backtesting.booking import BookedSamples
 from ticktree_lab.backtesting.results import Backtest, StyleResult, TreeFigures
 from ticktree_lab.backtesting.series import Series, series_of
+from ticktree_lab.backtesting.served import served_decisions
 from ticktree_lab.evaluation import evaluate
 from ticktree_lab.settings_files import Options, overlay
 
@@ -177,28 +177,8 @@ def _served_positions(
     """Each variant's positions, from a scratch instrument on a server."""
     from ticktree import Predictor
 
-    columns = []
     with Predictor(predictor) if isinstance(predictor, str) else nullcontext(predictor) as client:
-        for settings in variants:
-            scratch = f"backtest-{secrets.token_hex(8)}"
-            try:
-                client.create(scratch, settings)
-                observed = client.observe(scratch, **ticks._asdict(), all_decisions=True)
-            finally:
-                _delete(client, scratch)
-            served = observed.decisions
-            if served is None or not np.array_equal(served.rows, own.rows):
-                if observed.resent:
-                    raise Unavailable("The predictor lost some decisions on the way; try again.")
-                raise Unsupported("The predictor accepted other ticks than this release does.")
-            columns.append(served.positions)
-    return columns
-
-
-def _delete(client: "Predictor", scratch: str) -> None:
-    try:
-        client.delete(scratch)
-    except NotFound:
-        pass
-    except TicktreeError as error:
-        raise type(error)(f"{error} Delete the instrument {scratch} if it exists.") from None
+        served = [served_decisions(client, each, ticks, "backtest") for each in variants]
+    if not all(np.array_equal(each.rows, own.rows) for each in served):
+        raise Unsupported("The predictor accepted other ticks than this release does.")
+    return [each.positions for each in served]

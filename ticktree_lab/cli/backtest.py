@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -22,10 +22,7 @@ from ticktree_lab.cli.options import (
 )
 from ticktree_lab.cli.output import note, print_json, show
 from ticktree_lab.files import ReadOptions
-from ticktree_lab.files.output import atomic_write, check_outputs, write_decisions
-
-if TYPE_CHECKING:
-    from ticktree_lab.backtesting.results import Backtest
+from ticktree_lab.files.output import atomic_write, check_outputs, write_csv
 
 
 def backtest(
@@ -52,6 +49,7 @@ def backtest(
     as_json: JsonFlag = False,
 ) -> None:
     """Show what each style would have made on past prices, before and after costs."""
+    from ticktree_lab.backtesting.booking import decision_columns
     from ticktree_lab.backtesting.run import style_variants
     from ticktree_lab.report import backtests as wording
 
@@ -83,7 +81,7 @@ def backtest(
             output.write(exported)
         note(f"Wrote the trained model, in the {result.settings.style} style, to {export}.")
     if decisions:
-        _write_decisions(decisions, result)
+        write_csv(decisions, decision_columns(result.series, result.decisions))
         note(f"Wrote the decisions of the {result.settings.style} style to {decisions}.")
     if trades:
         from ticktree_lab.files.trades import write_trades
@@ -97,21 +95,3 @@ def backtest(
         print_json(result.to_dict())
     else:
         show(result.verdict, *wording.remarks(result), *wording.tables(result))
-
-
-def _write_decisions(path: Path, result: "Backtest") -> None:
-    from ticktree_lab.backtesting.booking import rebased
-
-    ticks, decisions = result.series.ticks, result.decisions
-    write_decisions(
-        path,
-        times_ns=result.samples.times,
-        prices=decisions.prices,
-        p_down=decisions.p_down,
-        p_flat=decisions.p_flat,
-        p_up=decisions.p_up,
-        positions=decisions.positions,
-        bids=None if ticks.bids is None else ticks.bids[decisions.rows],
-        asks=None if ticks.asks is None else ticks.asks[decisions.rows],
-        rebase=rebased(ticks, decisions.rows),
-    )

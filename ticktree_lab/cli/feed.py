@@ -13,11 +13,12 @@ from ticktree_lab.cli.options import JsonFlag
 from ticktree_lab.cli.output import note, plain, print_json
 from ticktree_lab.cli.remote import Name, Remote
 from ticktree_lab.files import ReadOptions
-from ticktree_lab.files.output import check_outputs, write_decisions
+from ticktree_lab.files.output import check_outputs, write_csv
 
 if TYPE_CHECKING:
-    from ticktree.decisions import Decisions, Observed
+    from ticktree.decisions import Observed
     from ticktree.instruments import InstrumentInfo
+    from ticktree.ticks import Ticks
 
 
 def feed(
@@ -32,24 +33,19 @@ def feed(
     as_json: JsonFlag = False,
 ) -> None:
     """Send a file's prices to an instrument. Ticks that it already has are skipped."""
+    from ticktree_lab.backtesting.booking import decision_columns
+    from ticktree_lab.backtesting.series import series_of
+
     check_outputs([decisions], [file, *remote.connection.files()])
     with remote.connect() as predictor:
         before = predictor.get(name)
-        series = files.read_prices(file, reading)
+        series = series_of(files.read_prices(file, reading))
         note(*series.notes)
-        if series.times_ns is None:
+        if not series.timed:
             raise InvalidInput(f"{file} has no times, and an instrument needs one for each tick.")
         try:
-            observed = predictor.observe(
-                name,
-                series.times_ns,
-                series.prices,
-                bids=series.bids,
-                asks=series.asks,
-                held_positions=series.held_positions,
-                rebase=series.rebase,
-                all_decisions=decisions is not None,
-            )
+            columns = series.ticks._asdict()
+            observed = predictor.observe(name, **columns, all_decisions=decisions is not None)
         except Unavailable as error:
             raise Unavailable(f"{error} Feeding the file again is safe, and finishes it.") from None
         # Ticks whose reply was lost are in the model, and were skipped when sent again.
@@ -57,6 +53,12 @@ def feed(
             predictor.get(name).ticks - before.ticks - observed.accepted if observed.resent else 0
         )
 
+    if not observed.accepted and not lost and _lacks(before, series.ticks):
+        raise InvalidInput(
+            f"Nothing in {file} was learned, because {name!r} already has later ticks, up to "
+            f"{utc(observed.decision.time_ns)}. History must come before live ticks: delete "
+            f"{name!r}, create it again and feed the file first, or feed a new instrument."
+        )
     _report(name, before, observed, lost, as_json)
     if decisions is not None and observed.decisions is not None:
         if lost:
@@ -66,7 +68,15 @@ def feed(
             )
         if not observed.accepted and decisions.is_file() and decisions.stat().st_size:
             raise InvalidInput(f"No tick was accepted, so {decisions} was left as it is.")
-        _write(decisions, observed.decisions, series)
+        write_csv(decisions, decision_columns(series, observed.decisions))
+
+
+def _lacks(instrument: "InstrumentInfo", ticks: "Ticks") -> bool:
+    """Whether the instrument cannot have been fed these ticks before."""
+    bar_ns = instrument.settings.bar_ns
+    keys = ticks.times_ns // (bar_ns or 1)
+    samples = 1 + int((keys[1:] != keys[:-1]).sum()) if bar_ns else len(keys)
+    return instrument.ticks < samples
 
 
 def _report(
@@ -111,17 +121,3 @@ def _why_skipped(name: str, before: "InstrumentInfo", observed: "Observed") -> s
         )
         causes.append(f"{observed.skipped_repeated:,} {repeated}")
     return f"Skipped: {'; '.join(causes)}."
-
-
-def _write(path: Path, decisions: "Decisions", series: "files.PriceFile") -> None:
-    inputs = {"bids": series.bids, "asks": series.asks, "rebase": series.rebase}
-    write_decisions(
-        path,
-        times_ns=decisions.times_ns,
-        prices=decisions.prices,
-        p_down=decisions.p_down,
-        p_flat=decisions.p_flat,
-        p_up=decisions.p_up,
-        positions=decisions.positions,
-        **{name: column[decisions.rows] for name, column in inputs.items() if column is not None},
-    )

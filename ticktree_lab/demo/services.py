@@ -42,7 +42,7 @@ class Interruption:
 
 
 @dataclass(frozen=True)
-class Server:
+class ChildServer:
     kind: str
     process: "subprocess.Popen[bytes]"
     log: Path
@@ -67,7 +67,7 @@ class Server:
 @contextmanager
 def _server(
     kind: str, folder: Path, settings: Mapping[str, str], interruption: Interruption
-) -> Iterator[Server]:
+) -> Iterator[ChildServer]:
     # The user's own TICKTREE_ variables describe their servers, not these.
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("TICKTREE_")}
     command = [sys.executable, "-P", "-m", f"{__package__}.child", kind, "--listen", ANY_FREE_PORT]
@@ -84,7 +84,7 @@ def _server(
         ) as process,
     ):
         try:
-            yield Server(kind, process, log, interruption)
+            yield ChildServer(kind, process, log, interruption)
         finally:
             process.kill()
 
@@ -92,7 +92,7 @@ def _server(
 @contextmanager
 def running(
     store: str | None, store_password_file: Path | None, interruption: Interruption
-) -> Iterator[tuple[Server, Server]]:
+) -> Iterator[tuple[ChildServer, ChildServer]]:
     """The predictor and the evaluator, still starting. With no store, a temporary one."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ticktree-demo-")))

@@ -63,6 +63,21 @@ def test_a_feed_that_is_all_skipped_says_why_and_keeps_the_last_decisions(desk, 
     assert len(rows_of(out)) == 3000
 
 
+def test_history_after_a_later_tick_fails_and_says_why(desk, prices, tmp_path):
+    name = desk.create()
+    desk("feed", name, price_file(tmp_path / "live.csv", slice(4000, 4001)))
+    assert "History must come before live ticks" in desk.refusal("feed", name, prices)
+    assert desk.json("show", name)["ticks"] == 1
+
+
+@pytest.mark.parametrize("bar", ["0", "10m"])
+def test_feeding_a_file_again_is_safe_even_after_later_ticks(desk, prices, tmp_path, bar):
+    name = desk.create(*PAPER, "--bar", bar)
+    for file in (prices, prices, price_file(tmp_path / "live.csv", slice(4000, 4100))):
+        desk("feed", name, file)
+    assert desk.json("feed", name, prices)["accepted"] == 0
+
+
 def test_nothing_is_fed_when_the_output_or_a_price_is_bad(desk, prices, tmp_path):
     name = desk.create()
     assert "is an input" in desk.refusal("feed", name, prices, "--decisions", prices)
