@@ -6,7 +6,6 @@ from typing import get_args
 
 from ticktree.client.predictor import Predictor
 from ticktree.datasets import Dataset
-from ticktree.decisions import Control
 from ticktree.errors import InvalidInput
 from ticktree.settings import Model, Settings, Style
 from ticktree_lab.backtesting.booking import BookedSamples
@@ -39,6 +38,6 @@ def trade(
         except InvalidInput as error:
             raise InvalidInput(f"{series.name}: {error}") from None
         targets[approach] = decisions.positions
-    samples = BookedSamples.of(series, decisions.rows, decisions.controls == Control.BAD_PRINT)
+    samples = BookedSamples.of(series, decisions.rows, decisions.flagged)
     held = {approach: samples.filled(column) for approach, column in targets.items()}
     return samples.dataset(held, sized.costs, sized.size)
