@@ -20,32 +20,39 @@ _UNBROKEN = re.compile(rf"{_DAY} {_TIME} ?- ?{_DAY} {_TIME}")
 class TradingHours:
     """Sessions such as "Mon-Fri 09:30-16:00" or "Sun 17:00-Fri 17:00", joined by commas.
 
-    A daily session that closes at or before its opening time closes on the next day.
+    A daily session that closes at or before its opening time closes on the next day. With an
+    exchange's `calendar` too, a position may be held only while both are open.
     """
 
-    sessions: str
-    zone: str
+    sessions: str = ""
+    zone: str = ""
     flat_before_close_ns: int = 5 * MINUTE
+    calendar: str = ""
 
     def __post_init__(self) -> None:
-        try:
-            ZoneInfo(self.zone)
-        except (KeyError, ValueError, OSError):
-            raise InvalidInput(
-                f"hours_zone must be an IANA zone such as America/New_York, not {self.zone!r}."
-            ) from None
+        object.__setattr__(self, "calendar", self.calendar.strip())
+        if not (self.sessions or self.calendar):
+            raise InvalidInput("Trading hours need sessions or a calendar.")
+        if self.sessions:
+            _check_zone(self.zone)
+        elif self.zone:
+            raise InvalidInput("hours_zone needs hours too.")
         if not 0 <= self.flat_before_close_ns < WEEK:
             raise InvalidInput("flat_before_close must be 0 or more, and under a week.")
 
-    def holding_times(self, bar_ns: int) -> list[tuple[int, int]]:
-        """When a position may be held: (from, until) in nanoseconds after Monday 00:00.
-
-        Only a bar's first tick decides, so the margin before the close is whole bars.
-        An interval may run past the end of the week.
-        """
+    def margin_ns(self, bar_ns: int) -> int:
+        """Only a bar's first tick decides, so the margin before a close is whole bars."""
         margin = self.flat_before_close_ns
-        if bar_ns:
-            margin = max(-(-margin // bar_ns), 1) * bar_ns
+        return max(-(-margin // bar_ns), 1) * bar_ns if bar_ns else margin
+
+    def holding_times(self, bar_ns: int) -> list[tuple[int, int]]:
+        """When `sessions` allow a position: (from, until) in nanoseconds after Monday 00:00.
+
+        An interval may run past the end of the week. With only a calendar, there are none.
+        """
+        if not self.sessions:
+            return []
+        margin = self.margin_ns(bar_ns)
         sessions = [session for part in self.sessions.split(",") for session in _parse(part)]
         if len(sessions) > MAX_SESSIONS:
             raise InvalidInput(f"hours may have at most {MAX_SESSIONS} sessions a week.")
@@ -57,6 +64,17 @@ class TradingHours:
         if any(close - margin <= start for start, close in merged):
             raise InvalidInput("hours have a session no longer than flat_before_close or one bar.")
         return [(start, close - margin) for start, close in merged]
+
+
+def _check_zone(zone: str) -> None:
+    if not zone:
+        raise InvalidInput("hours need hours_zone, such as America/New_York or UTC.")
+    try:
+        ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        raise InvalidInput(
+            f"hours_zone must be an IANA zone such as America/New_York, not {zone!r}."
+        ) from None
 
 
 def _moment(day: str, time: str) -> int:

@@ -201,6 +201,13 @@ class Settings:
             "none",
             "zone",
         ),
+        calendar=Option(
+            Kind(),
+            "An exchange's code, such as XNYS. The target is 0 whenever that exchange is closed, "
+            'holidays and half days included. "" removes it.',
+            "none",
+            "calendar",
+        ),
         flat_before_close=Option(
             Duration(),
             "Go flat this long before each close, rounded up to whole bars.",
@@ -250,7 +257,7 @@ class Settings:
             value = getattr(self, option.setting)
             if option.part and value is not None:
                 value = getattr(value, option.part)
-            if value is not None and _THRESHOLD_UNITS.get(name, self.unit) == self.unit:
+            if value not in (None, "") and _THRESHOLD_UNITS.get(name, self.unit) == self.unit:
                 options[name] = option.kind.write(value)
         return options
 
@@ -316,7 +323,10 @@ def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
     if changes.keys() & _THRESHOLD_UNITS and _unit_of(changes) != _unit_of(base):
         dropped |= {"unit", "threshold_down", *_THRESHOLD_UNITS}
     if changes.get("hours") == "":
-        dropped |= {name for name, option in OPTIONS.items() if option.setting == "hours"}
+        dropped.add("hours_zone")
+    schedules = {"hours", "calendar"}
+    if changes.keys() & schedules and not any(map((base | changes).get, schedules)):
+        dropped.add("flat_before_close")
     return {name: value for name, value in base.items() if name not in dropped} | changes
 
 
@@ -365,11 +375,9 @@ def _values_of(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _hours_of(before: dict[str, Any], changes: dict[str, Any]) -> TradingHours | None:
     parts = before | changes
-    if not parts.get("sessions"):
-        for name, option in OPTIONS.items():
-            if option.part in changes.keys() - {"sessions"}:
-                raise InvalidInput(f"{name} needs hours too.")
-        return None
-    if "zone" not in parts:
-        raise InvalidInput("hours need hours_zone, such as America/New_York or UTC.")
-    return TradingHours(**parts)
+    if parts.get("sessions") or parts.get("calendar"):
+        return TradingHours(**parts)
+    for name, option in OPTIONS.items():
+        if option.part in changes.keys() - {"sessions", "calendar"}:
+            raise InvalidInput(f"{name} needs hours too.")
+    return None

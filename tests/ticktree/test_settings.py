@@ -112,3 +112,12 @@ def test_a_server_refuses_a_setting_that_it_would_drop():
     assert settings_from_proto(message, in_reply=True) == Settings(cost_bps=1)
     with pytest.raises(Unsupported, match="does not know"):
         settings_from_proto(message)
+
+
+def test_hours_and_a_calendar_are_set_and_removed_apart():
+    both = Settings(cost_bps=1, calendar="XNYS", flat_before_close="1m", **HOURS)
+    only_calendar = both.with_options(hours="")
+    assert only_calendar == Settings(cost_bps=1, calendar="XNYS", flat_before_close="1m")
+    assert settings_from_proto(settings_to_proto(only_calendar)) == only_calendar
+    assert both.with_options(calendar="") == Settings(cost_bps=1, flat_before_close="1m", **HOURS)
+    assert only_calendar.with_options(calendar="") == Settings(cost_bps=1)

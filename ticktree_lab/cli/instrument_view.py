@@ -24,6 +24,7 @@ _WHY = {
     "HOLDING": "its edge lasts, or is about to return",
     "EDGE_BELOW_COST": "there is an edge, but it does not pay for the round trip",
     "NO_EDGE": "no reliable edge shows",
+    "BOUNCE": "the expected move is no more than the bounce between bid and ask",
     "HALT": "it is halted until `ticktree resume`",
     "TRADING_HOURS": "the market is closed, or about to close",
     "BAD_PRINT": "the last tick was a bad print, which changes no position",

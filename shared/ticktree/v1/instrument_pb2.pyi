@@ -118,6 +118,7 @@ class Instrument(_message.Message):
     INTERNAL_NODE_RATIO_FIELD_NUMBER: _builtins.int
     RECENT_SCORES_FIELD_NUMBER: _builtins.int
     LIFETIME_SCORES_FIELD_NUMBER: _builtins.int
+    FIRST_TIME_NS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its name."""
     generation: _builtins.int
@@ -140,6 +141,8 @@ class Instrument(_message.Message):
     """Bits of the symbols learned over bits of their phrases. Only for lz78, once it has learned."""
     internal_node_ratio: _builtins.float
     """Nodes with a child over leaves."""
+    first_time_ns: _builtins.int
+    """The time of the first accepted tick. Unset if there is none, or if it came before format 2."""
     @_builtins.property
     def settings(self) -> Global___Settings:
         """Its settings."""
@@ -174,19 +177,24 @@ class Instrument(_message.Message):
         internal_node_ratio: _builtins.float = ...,
         recent_scores: Global___Scores | None = ...,
         lifetime_scores: Global___Scores | None = ...,
+        first_time_ns: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_compression_ratio", b"_compression_ratio", "_threshold", b"_threshold", "_threshold_down", b"_threshold_down", "compression_ratio", b"compression_ratio", "decision", b"decision", "lifetime_scores", b"lifetime_scores", "recent_scores", b"recent_scores", "settings", b"settings", "threshold", b"threshold", "threshold_down", b"threshold_down"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_compression_ratio", b"_compression_ratio", "_first_time_ns", b"_first_time_ns", "_threshold", b"_threshold", "_threshold_down", b"_threshold_down", "compression_ratio", b"compression_ratio", "decision", b"decision", "first_time_ns", b"first_time_ns", "lifetime_scores", b"lifetime_scores", "recent_scores", b"recent_scores", "settings", b"settings", "threshold", b"threshold", "threshold_down", b"threshold_down"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_compression_ratio", b"_compression_ratio", "_threshold", b"_threshold", "_threshold_down", b"_threshold_down", "compression_ratio", b"compression_ratio", "decision", b"decision", "flagged_ticks", b"flagged_ticks", "generation", b"generation", "halted", b"halted", "internal_node_ratio", b"internal_node_ratio", "lifetime_scores", b"lifetime_scores", "name", b"name", "nodes", b"nodes", "recent_scores", b"recent_scores", "revision", b"revision", "settings", b"settings", "threshold", b"threshold", "threshold_down", b"threshold_down", "ticks", b"ticks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_compression_ratio", b"_compression_ratio", "_first_time_ns", b"_first_time_ns", "_threshold", b"_threshold", "_threshold_down", b"_threshold_down", "compression_ratio", b"compression_ratio", "decision", b"decision", "first_time_ns", b"first_time_ns", "flagged_ticks", b"flagged_ticks", "generation", b"generation", "halted", b"halted", "internal_node_ratio", b"internal_node_ratio", "lifetime_scores", b"lifetime_scores", "name", b"name", "nodes", b"nodes", "recent_scores", b"recent_scores", "revision", b"revision", "settings", b"settings", "threshold", b"threshold", "threshold_down", b"threshold_down", "ticks", b"ticks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__compression_ratio: _TypeAlias = _typing.Literal["compression_ratio"]  # noqa: Y015
     _WhichOneofArgType__compression_ratio: _TypeAlias = _typing.Literal["_compression_ratio", b"_compression_ratio"]  # noqa: Y015
+    _WhichOneofReturnType__first_time_ns: _TypeAlias = _typing.Literal["first_time_ns"]  # noqa: Y015
+    _WhichOneofArgType__first_time_ns: _TypeAlias = _typing.Literal["_first_time_ns", b"_first_time_ns"]  # noqa: Y015
     _WhichOneofReturnType__threshold: _TypeAlias = _typing.Literal["threshold"]  # noqa: Y015
     _WhichOneofArgType__threshold: _TypeAlias = _typing.Literal["_threshold", b"_threshold"]  # noqa: Y015
     _WhichOneofReturnType__threshold_down: _TypeAlias = _typing.Literal["threshold_down"]  # noqa: Y015
     _WhichOneofArgType__threshold_down: _TypeAlias = _typing.Literal["_threshold_down", b"_threshold_down"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__compression_ratio) -> _WhichOneofReturnType__compression_ratio | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__first_time_ns) -> _WhichOneofReturnType__first_time_ns | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__threshold) -> _WhichOneofReturnType__threshold | None: ...
     @_typing.overload
@@ -324,22 +332,28 @@ class TradingHours(_message.Message):
     SESSIONS_FIELD_NUMBER: _builtins.int
     ZONE_FIELD_NUMBER: _builtins.int
     FLAT_BEFORE_CLOSE_NS_FIELD_NUMBER: _builtins.int
+    CALENDAR_FIELD_NUMBER: _builtins.int
     sessions: _builtins.str
     """Such as "Mon-Fri 09:30-16:00" or "Sun 17:00-Fri 17:00"; several are joined by commas."""
     zone: _builtins.str
     """The IANA zone of those times, such as "America/New_York"."""
     flat_before_close_ns: _builtins.int
     """Nanoseconds before each close at which to go flat, rounded up to whole bars. Default 5 minutes."""
+    calendar: _builtins.str
+    """An exchange's code, such as "XNYS". The target is then also 0 whenever that exchange is closed,
+    holidays and half days included. With a calendar, sessions and zone may be left out.
+    """
     def __init__(
         self,
         *,
         sessions: _builtins.str = ...,
         zone: _builtins.str = ...,
         flat_before_close_ns: _builtins.int | None = ...,
+        calendar: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_flat_before_close_ns", b"_flat_before_close_ns", "flat_before_close_ns", b"flat_before_close_ns"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_flat_before_close_ns", b"_flat_before_close_ns", "flat_before_close_ns", b"flat_before_close_ns", "sessions", b"sessions", "zone", b"zone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_flat_before_close_ns", b"_flat_before_close_ns", "calendar", b"calendar", "flat_before_close_ns", b"flat_before_close_ns", "sessions", b"sessions", "zone", b"zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__flat_before_close_ns: _TypeAlias = _typing.Literal["flat_before_close_ns"]  # noqa: Y015
     _WhichOneofArgType__flat_before_close_ns: _TypeAlias = _typing.Literal["_flat_before_close_ns", b"_flat_before_close_ns"]  # noqa: Y015

@@ -38,7 +38,7 @@ def settings_from_proto(message: instrument_pb2.Settings, *, in_reply: bool = Fa
     """A server must refuse what it does not know. A client reads past that `in_reply`."""
     if not in_reply:
         check_known(message)
-    values = {field.name: value for field, value in message.ListFields()}
+    values = _given(message)
     for name in _CHOICES.keys() & values:
         number = values[name]
         if number not in _CHOICES[name] and not in_reply:
@@ -46,9 +46,12 @@ def settings_from_proto(message: instrument_pb2.Settings, *, in_reply: bool = Fa
         values[name] = _CHOICES[name].get(number) or NewerChoice.of(number)
     values["costs"] = costs_from_proto(message.costs)
     if "hours" in values:
-        given = {field.name: value for field, value in message.hours.ListFields()}
-        values["hours"] = TradingHours(given.pop("sessions", ""), given.pop("zone", ""), **given)
+        values["hours"] = TradingHours(**_given(message.hours))
     return Settings(**values)
+
+
+def _given(message: Any) -> dict[str, Any]:
+    return {field.name: value for field, value in message.ListFields()}
 
 
 def check_known(message: instrument_pb2.Settings) -> None:
