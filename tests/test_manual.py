@@ -84,3 +84,14 @@ def test_the_readme_leads_to_every_page():
     readme = (ROOT / "README.md").read_text()
     pages = {page.relative_to(ROOT).as_posix() for page in PAGES if page.name != "README.md"}
     assert {page for page in pages if f"]({page})" not in readme} == set()
+
+
+def test_the_files_that_contributors_are_sent_to_exist():
+    paths = re.findall(r"`((?:\w+/)+[\w.]*)`", (ROOT / "CONTRIBUTING.md").read_text())
+    assert len(paths) > 20
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_the_glossary_is_in_alphabetical_order():
+    terms = re.findall(r"^### (.*)", (ROOT / "docs/concepts.md").read_text().lower(), re.M)
+    assert terms == sorted(terms)
