@@ -20,13 +20,14 @@ PAGE = ROOT / "docs" / "api.md"
 PACKAGE = ".ticktree.v1."
 
 INTRODUCTION = """\
-# API
+# gRPC reference
 
 <!-- Generated from protos/ by `make protos`. Edit the comments there. -->
 
 Both services speak gRPC, in the package `ticktree.v1`, and offer standard health checks and
 reflection. The contracts are in [protos/](../protos/ticktree/v1), and [examples/](../examples)
-calls them from Python and Node.
+calls them from Python and Node. [Concepts](concepts.md) defines the terms. From Python, use the
+clients in the [Python reference](python.md).
 
 Times are 64-bit nanoseconds since the epoch, in UTC. They do not fit a JavaScript number, and JSON
 carries them as strings. An `optional` field that is unset takes its default, which need not be 0.

@@ -95,3 +95,11 @@ def test_the_files_that_contributors_are_sent_to_exist():
 def test_the_glossary_is_in_alphabetical_order():
     terms = re.findall(r"^### (.*)", (ROOT / "docs/concepts.md").read_text().lower(), re.M)
     assert terms == sorted(terms)
+
+
+def test_the_python_reference_has_every_export_and_the_types_behind_them():
+    headings = re.findall(r"^#{3,4} (.*)", (ROOT / "docs/python.md").read_text(), re.M)
+    wanted = {"LiveFeed.on_price", "Tracker.add", "ticktree.results.Report"}
+    for package in ("ticktree", "ticktree_lab", "ticktree_lab.files"):
+        wanted |= {f"{package}.{name}" for name in importlib.import_module(package).__all__}
+    assert wanted - set(headings) == set()
