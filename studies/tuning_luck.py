@@ -27,7 +27,7 @@ class Counts(NamedTuple):
 
 
 def count_claims(
-    market: Callable[[int, int], simulated.Market], cost_bps: float, runs: int, bars: int
+    market: Callable[[int, int], simulated.SimulatedBars], cost_bps: float, runs: int, bars: int
 ) -> Counts:
     outcomes = []
     for seed in range(runs):

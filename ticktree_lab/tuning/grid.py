@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from ticktree.durations import DAY, SECOND, WEEK, format_duration, parse_duration
 from ticktree.errors import InvalidInput
 from ticktree.settings import Model, Settings, Style
-from ticktree_lab.settings_files import Options
 
+Options = dict[str, Any]
 # (a, b), or (None, None) for thresholds that a warm-up measures.
 Thresholds = tuple[float | None, float | None]
 
@@ -117,6 +117,12 @@ class Grid:
             for style in sorted(self.styles, key=lambda style: style != "cost-aware")
             for epsilon in (self.epsilons if style == "defensive" else [0.0])
         ]
+
+
+def chosen_options(settings: Settings) -> Options:
+    """The options that are not at their defaults, so that somebody must have chosen them."""
+    usual = Settings(style="aggressive").to_options()
+    return {name: each for name, each in settings.to_options().items() if each != usual.get(name)}
 
 
 def unsearched(options: Options) -> Options:

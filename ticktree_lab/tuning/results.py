@@ -1,7 +1,6 @@
 """What a search answers. docs/backtests.md defines each figure."""
 
 from dataclasses import asdict, dataclass, field
-from os import PathLike
 from statistics import NormalDist
 from typing import Any, Literal
 
@@ -13,8 +12,7 @@ from ticktree.results import Evaluation, Luck, Report
 from ticktree.settings import Settings
 from ticktree_lab.backtesting.series import Series
 from ticktree_lab.evaluation import rank
-from ticktree_lab.report import notebook_html, write_report
-from ticktree_lab.tuning import pages, wording
+from ticktree_lab.tuning.grid import SEARCHED, chosen_options
 
 Method = Literal["walk-forward", "cross-validation"]
 
@@ -47,6 +45,7 @@ class FinalStretch:
     dataset: Dataset = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
+        """The report as plain data, with the figures beside it."""
         return self.report.to_dict() | {
             "from_ns": self.from_ns,
             "t_statistic": self.t_statistic,
@@ -67,6 +66,8 @@ class Tuning:
     period_ns: int
     luck: Luck
     final: dict[str, FinalStretch]
+    # The names of the options that the caller gave.
+    given: frozenset[str]
 
     @property
     def settings(self) -> Settings:
@@ -80,41 +81,39 @@ class Tuning:
         return self.luck.edge and all((f.t_statistic or 0) > LEAST_T_STATISTIC for f in finals)
 
     @property
-    def verdict(self) -> str:
-        return wording.verdict(self)
-
-    @property
     def final_evaluation(self) -> Evaluation:
+        """The chosen settings' reports on the final stretch of every market."""
         reports = [final.report for final in self.final.values()]
         return Evaluation(reports, rank(reports))
 
     def options(self) -> dict[str, Any]:
-        """The chosen settings as a settings file holds them: with no costs if markets' differ."""
+        """What was searched or given, as a settings file holds it: no costs if markets' differ.
+
+        The rest is left out, so that an update from the file changes nothing that nobody chose.
+        """
+        settings = self.settings
+        kept = {*SEARCHED, *self.given, *chosen_options(settings)}
+        options = {name: value for name, value in self._all_options().items() if name in kept}
+        if settings.threshold is not None:
+            # Or else an earlier threshold for moves down would outlive the search.
+            options.setdefault("threshold_down", settings.threshold)
+        return options
+
+    def _all_options(self) -> dict[str, Any]:
         options = self.settings.to_options()
         if len({final.settings.costs for final in self.final.values()}) > 1:
             return {name: value for name, value in options.items() if name not in vars(Costs())}
         return options
 
-    def write_report(self, path: str | PathLike[str]) -> None:
-        write_report(path, pages.page(self))
-
-    def __repr__(self) -> str:
-        return " ".join([self.verdict, *wording.remarks(self)])
-
-    def _repr_html_(self) -> str:
-        tables = [wording.final_table(self), wording.luck_table(self), *wording.search_tables(self)]
-        return notebook_html(self.final_evaluation, verdict=repr(self), tables=tables)
-
     def to_dict(self) -> dict[str, Any]:
+        """The search as plain data for JSON."""
         profits: dict[str, dict[str, float]] = {name: {} for name in self.candidates}
         for report in self.search.reports:
             profits[report.approach][report.dataset] = report.net_profit
         return {
             "edge": self.edge,
-            "verdict": self.verdict,
-            "remarks": wording.remarks(self),
             "chosen": self.chosen,
-            "settings": self.options(),
+            "settings": self._all_options(),
             "method": self.method,
             "final": {name: final.to_dict() for name, final in self.final.items()},
             "luck": self.luck.to_dict() | {"period": format_duration(self.period_ns)},

@@ -5,26 +5,25 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from numbers import Integral, Real
-from os import PathLike
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from evaluator_service.core.limits import check_names, check_size
+from evaluator_service.core.limits import check_size
 from evaluator_service.core.luck import assess_luck
 from ticktree.costs import Costs
 from ticktree.datasets import Criteria
 from ticktree.errors import InvalidInput
 from ticktree.results import Evaluation, Rating
-from ticktree.settings import Settings
+from ticktree.settings import Settings, overlay
 from ticktree_lab.backtesting import periods, replay
-from ticktree_lab.backtesting.run import merged_options
-from ticktree_lab.backtesting.series import COLUMNS, Series, series_of
-from ticktree_lab.backtesting.tape import Tape
+from ticktree_lab.backtesting.booking import BookedSamples
+from ticktree_lab.backtesting.markets import costs_by_market, markets_of
+from ticktree_lab.backtesting.series import COLUMNS, Series
 from ticktree_lab.evaluation import evaluate, rank
-from ticktree_lab.settings_files import overlay
-from ticktree_lab.tuning.grid import Grid, label, unsearched
-from ticktree_lab.tuning.results import FinalStretch, Method, Section, Tuning
+from ticktree_lab.report.explained_tuning import ExplainedTuning
+from ticktree_lab.tuning.grid import Grid, chosen_options, label, unsearched
+from ticktree_lab.tuning.results import FinalStretch, Method, Section
 from ticktree_lab.tuning.stretch import SECTIONS, Rules, Score, Stretch
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ def tune(
     on_progress: Progress | None = None,
     evaluator: "str | Evaluator | None" = None,
     **options: Any,
-) -> Tuning:
+) -> ExplainedTuning:
     """Search settings on all but the last `holdout` of each market, then try the winner there.
 
     `prices` is one market as `backtest` takes it, a mapping of several by name, or a list of
@@ -68,10 +67,10 @@ def tune(
     """
     _check(method, holdout, seed, workers)
     columns = {name: options.pop(name, None) for name in (*COLUMNS, "name")}
-    whole = _markets(prices, times, columns)
-    options = overlay(unsearched(merged_options(settings, {})), merged_options(None, options))
+    whole = markets_of(prices, times, columns)
+    options = overlay(unsearched(chosen_options(settings)) if settings else {}, options)
     shared = Settings.from_options(**options | {"style": "aggressive"}).costs
-    costs = _costs(whole, markets, shared)
+    costs = costs_by_market(whole, markets, shared)
     lists = {"bars": bars, "thresholds": thresholds, "models": models, "styles": styles}
     grid = Grid.of(options, all(each.given for each in costs), epsilons=epsilons, **lists)
     grid = replace(grid, base=replace(grid.base, costs=costs[0]))
@@ -120,7 +119,9 @@ def tune(
         final = {series.name: each.result() for series, each in zip(whole, finals, strict=True)}
 
     period_ns = joined * rules.period_ns
-    return Tuning(method, candidates, chosen, search, sections, period_ns, luck, final)
+    return ExplainedTuning(
+        method, candidates, chosen, search, sections, period_ns, luck, final, frozenset(options)
+    )
 
 
 def _check(method: str, holdout: float, seed: int, workers: int | None) -> None:
@@ -134,45 +135,6 @@ def _check(method: str, holdout: float, seed: int, workers: int | None) -> None:
     ):
         if not (isinstance(value, Integral) and value >= least):
             raise InvalidInput(f"{name} must be a whole number from {least}, not {value!r}.")
-
-
-def _markets(prices: Any, times: Any, columns: dict[str, Any]) -> list[Series]:
-    """With a mapping of markets, times and other columns are mappings too, or the same for all."""
-
-    def own(name: str, column: Any) -> Any:
-        if isinstance(column, Mapping) and name not in column:
-            raise InvalidInput(f"Columns given by market have none for {name!r}.")
-        return column[name] if isinstance(column, Mapping) else column
-
-    if isinstance(prices, Mapping):
-        given = {"times": times} | columns
-        markets = [
-            series_of(each, **{key: own(name, v) for key, v in given.items()} | {"name": str(name)})
-            for name, each in prices.items()
-        ]
-    elif isinstance(prices, list) and all(map(_is_file, prices)):
-        markets = [series_of(each, times, **columns) for each in prices]
-    else:
-        markets = [series_of(prices, times, **columns)]
-    if not markets:
-        raise InvalidInput("There are no prices to tune on.")
-    check_names("data set", [series.name for series in markets])
-    return markets
-
-
-def _is_file(value: object) -> bool:
-    return isinstance(value, str | PathLike) or hasattr(value, "times_ns")
-
-
-def _costs(whole: list[Series], markets: Mapping[str, Costs] | None, shared: Costs) -> list[Costs]:
-    if markets is None:
-        return [shared] * len(whole)
-    if shared != Costs():
-        raise InvalidInput("Give costs either by market or for all markets, not both.")
-    for series in whole:
-        if series.name not in markets:
-            raise InvalidInput(f"There are no costs for the market {series.name!r}.")
-    return [markets[series.name] for series in whole]
 
 
 def _search_stretch(series: Series, holdout: float, settings: Settings) -> Series:
@@ -258,12 +220,12 @@ def _final(series: Series, first_row: int, settings: Settings, rules: Rules) -> 
     if start == len(sampling.rows):
         raise InvalidInput(f"The final stretch of {series.name} is shorter than one bar.")
     targets[:start] = 0.0
-    # The tape needs only the last good price before the stretch, and what came since.
+    # Booking needs only the last good price before the stretch, and what came since.
     lead = start - 1 - int(sampling.flagged[:start][::-1].argmin())
-    tape = Tape.of(series, sampling.rows[lead:], sampling.flagged[lead:])
+    booked = BookedSamples.of(series, sampling.rows[lead:], sampling.flagged[lead:])
     on_time, late = (
-        tape.dataset({label(settings): held}, settings.costs, settings.size, start - lead)
-        for held in (tape.filled(targets[lead:]), tape.filled_late(targets[lead:]))
+        booked.dataset({label(settings): held}, settings.costs, settings.size, start - lead)
+        for held in (booked.filled(targets[lead:]), booked.filled_late(targets[lead:]))
     )
     report, late_report = (
         evaluate(each, criteria=rules.criteria, evaluator=rules.evaluator).reports[0]

@@ -19,9 +19,9 @@ from ticktree.results import Report
 from ticktree.settings import Settings, Unit
 from ticktree.ticks import Ticks
 from ticktree_lab.backtesting import replay
+from ticktree_lab.backtesting.booking import BookedSamples, accepted_ticks
 from ticktree_lab.backtesting.periods import period_gains
 from ticktree_lab.backtesting.series import Series
-from ticktree_lab.backtesting.tape import Tape, rebased
 from ticktree_lab.tuning.grid import label
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Rules(NamedTuple):
 
 
 class Stretch:
-    """Zeman's rating compares like with like, so the tape has every tick that any bar accepts."""
+    """Zeman's rating compares like with like, so all are booked on the ticks of every bar."""
 
     def __init__(
         self, series: Series, costs: Costs, samplings: Mapping[int, replay.Sampling], rules: Rules
@@ -60,20 +60,17 @@ class Stretch:
             accepted[sampling.rows] = True
             flagged[sampling.rows[sampling.flagged]] = True
         rows = np.flatnonzero(accepted)
-        self._tape = Tape.of(series, rows, flagged[rows])
+        self._booked = BookedSamples.of(series, rows, flagged[rows])
         self.bounds = [count * section // SECTIONS for section in range(SECTIONS + 1)]
         self._cuts: list[int] = np.searchsorted(rows, self.bounds).tolist()
-        # For each bar size, the decision that is in force at each sample of the tape.
+        # For each bar size, the decision that is in force at each booked sample.
         self._in_force = {}
         self._accepted: dict[int, Ticks] = {}
         for bar_ns, sampling in samplings.items():
-            columns = (None if each is None else each[sampling.rows] for each in series.ticks)
-            self._accepted[bar_ns] = Ticks._make(columns)._replace(
-                rebase=rebased(series.ticks, sampling.rows)
-            )
+            self._accepted[bar_ns] = accepted_ticks(series.ticks, sampling.rows)
             decided = np.zeros(count, np.intp)
             decided[sampling.rows[1:]] = 1
-            self._in_force[bar_ns] = self._tape.filled(np.cumsum(decided)[rows])
+            self._in_force[bar_ns] = self._booked.filled(np.cumsum(decided)[rows])
 
     def early_moves(self, bar_ns: int, unit: Unit) -> Floats:
         """The sizes of the first section's moves, which no later step of a walk has yet to see."""
@@ -97,11 +94,11 @@ class Stretch:
         return scores | (self._book(positions) if positions else {})
 
     def dataset(self, positions: Mapping[str, Column]) -> Dataset:
-        return self._tape.dataset(positions, self.costs, self._rules.size)
+        return self._booked.dataset(positions, self.costs, self._rules.size)
 
     @cached_property
     def _flat(self) -> Score:
-        return self._book({"flat": np.zeros(len(self._tape.prices), np.int8)})["flat"]
+        return self._book({"flat": np.zeros(len(self._booked.prices), np.int8)})["flat"]
 
     def _sides(self, variants: list[Settings]) -> NDArray[np.int8]:
         bar_ns = variants[0].bar_ns

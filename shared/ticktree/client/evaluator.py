@@ -82,7 +82,7 @@ class Evaluator:
         return self._connection.retry(attempt)
 
 
-class _Stream:
+class _TrackCall:
     """One `Track` call. A thread reads it, because gRPC cannot time a single reply."""
 
     def __init__(self, stub: EvaluatorServiceStub, connection: Connection) -> None:
@@ -133,7 +133,7 @@ class Tracker(TrackProgress):
     ) -> None:
         super().__init__(name, **options)
         self._stub, self._connection = stub, connection
-        self._stream: _Stream | None = None
+        self._stream: _TrackCall | None = None
         connection.retry(partial(self._exchange, pb.TrackRequest()))
 
     def __enter__(self) -> Self:
@@ -161,7 +161,7 @@ class Tracker(TrackProgress):
 
     def _exchange(self, request: pb.TrackRequest, seconds_left: float) -> None:
         if self._stream is None:
-            self._stream, request = _Stream(self._stub, self._connection), self._opening(request)
+            self._stream, request = _TrackCall(self._stub, self._connection), self._opening(request)
         try:
             # Half of the time is kept for another replica, in case this one has frozen.
             seconds = min(seconds_left, self._connection.timeout / 2)

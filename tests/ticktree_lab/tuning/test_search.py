@@ -141,6 +141,26 @@ def test_earlier_settings_give_only_what_is_not_searched():
     assert len(result.candidates) == 50
 
 
+def test_the_options_are_only_what_was_searched_or_given():
+    result = tune(PRICES, TIMES, cost_bps=1, learning=True, size=None, bar="2m", thresholds="2")
+    assert result.options().keys() == {
+        *("model", "bar", "threshold_bps", "threshold_down", "style", "epsilon"),
+        *("cost_bps", "learning"),
+    }
+    assert Settings(**result.options()) == result.settings
+
+
+@pytest.mark.parametrize("style", ["cost-aware", "defensive"])
+def test_the_options_replace_an_earlier_search_and_leave_the_size_alone(style):
+    earlier = Settings(cost_bps=1, alpha=2)
+    result = tune(PRICES, TIMES, settings=earlier, style=style, bar="2m", thresholds="2")
+    live = Settings(
+        style="aggressive", bar="1h", threshold_bps=9, threshold_down=4, epsilon=0.5, size=10_000
+    )
+    updated = live.with_options(**result.options())
+    assert updated == replace(result.settings, size=10_000)
+
+
 def test_the_verdict_names_bid_ask_bounce():
     prices = 100 + 0.01 * np.random.default_rng(0).choice([-1, 1], len(TIMES))
     result = tune(prices, TIMES, bar="2m", threshold_bps=0.5, cost_bps=0.1)
