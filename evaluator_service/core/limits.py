@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from ticktree import names
 from ticktree.datasets import Market
 from ticktree.errors import InvalidInput, LimitExceeded
 
-MAX_NAME_LENGTH = 200
 MAX_APPROACHES = 20_000
 MAX_DATASETS = 10_000
 MAX_PAIRS = 100_000
@@ -18,12 +18,7 @@ MAX_MAGNITUDE = 1e18
 
 
 def check_name(kind: str, name: str) -> None:
-    if not name:
-        raise InvalidInput(f"Every {kind} needs a name.")
-    if len(name) > MAX_NAME_LENGTH:
-        raise LimitExceeded(
-            f"The {kind} name {name[:20]!r}… is over {MAX_NAME_LENGTH} characters long."
-        )
+    names.check_name(name, f"The {kind} name")
 
 
 def check_names(kind: str, names: Iterable[str]) -> None:

@@ -2,22 +2,31 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ticktree.costs import Costs
 from ticktree.errors import InvalidInput
-from ticktree.times import to_nanoseconds
+from ticktree.fills import Fills, JoinedFills, join_fills, samples_of_fills
+from ticktree.flags import to_flags
+from ticktree.inputs import Column as Column
+from ticktree.inputs import check_indexes, named_columns, nanoseconds, numbers
 
-Column: TypeAlias = NDArray[Any]
 # One column, a mapping or data frame of named columns, or a matrix of samples × approaches.
 Columns: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 
 DEFAULT_APPROACH = "position"
 DEFAULT_DATASET = "prices"
+# What `Dataset` and `Market` both declare, and the columns that `Dataset` and `Samples` may have.
+TERMS = (
+    *("costs", "position_limit", "max_gain", "min_gain", "fee_per_order", "borrow_rate"),
+    *("day_end", "currency", "spread_charged", "priced_by_fills"),
+)
+OPTIONAL_COLUMNS = ("times", "bids", "asks", "rebase", "funding_rates", "dividends", "splits")
+_READERS: dict[str, Any] = {"times": nanoseconds, "rebase": to_flags}
 _ROWS_WORTH_A_CUT = 512
 
 
@@ -40,7 +49,7 @@ class Criteria:
 
 @dataclass(frozen=True)
 class Market:
-    """All that is declared of a data set before its samples come."""
+    """All that is declared of a data set before its samples come. `Dataset` explains each term."""
 
     name: str
     approaches: tuple[str, ...]
@@ -48,13 +57,20 @@ class Market:
     position_limit: float | None = None
     max_gain: float | None = None
     min_gain: float | None = None
+    fee_per_order: float | None = None
+    borrow_rate: float | None = None
+    day_end: str | None = None
+    currency: str | None = None
+    spread_charged: bool = False
+    priced_by_fills: bool = False
 
 
 @dataclass(frozen=True)
 class Samples:
     """Consecutive samples of one market. `positions` and `fills` follow its `approaches`.
 
-    `positions` may be a matrix with a row for each approach, which is cut all at once.
+    `positions` may be a matrix with a row for each approach, which is cut all at once. An approach
+    whose fills are `JoinedFills` holds what they add up to, and its `positions` are not read.
     """
 
     prices: Column
@@ -63,13 +79,18 @@ class Samples:
     bids: Column | None = None
     asks: Column | None = None
     rebase: Column | None = None
-    fills: Sequence[Column | None] = ()
+    fills: Sequence[Column | JoinedFills | None] = ()
+    funding_rates: Column | None = None
+    dividends: Column | None = None
+    splits: Column | None = None
 
     def __len__(self) -> int:
         return len(self.prices)
 
     def __getitem__(self, rows: slice) -> "Samples":
-        def cut(column: Column | None) -> Column | None:
+        def cut(column: Any) -> Any:
+            if isinstance(column, JoinedFills):
+                return column.between(*rows.indices(len(self))[:2])
             return None if column is None else column[rows]
 
         positions = self.positions
@@ -79,11 +100,8 @@ class Samples:
             positions[:, rows]
             if isinstance(positions, np.ndarray)
             else [each[rows] for each in positions],
-            cut(self.times),
-            cut(self.bids),
-            cut(self.asks),
-            cut(self.rebase),
-            [cut(column) for column in self.fills] if any_fills else (),
+            fills=[cut(column) for column in self.fills] if any_fills else (),
+            **{name: cut(getattr(self, name)) for name in OPTIONAL_COLUMNS},
         )
 
     def parts(self, rows: int) -> Iterator[tuple[int, "Samples"]]:
@@ -111,14 +129,16 @@ class Samples:
         if (self.bids is None) != (self.asks is None):
             raise InvalidInput(f"{where} needs both bids and asks, or neither.")
         rows = len(self)
-        for name in ("times", "bids", "asks", "rebase"):
+        for name in OPTIONAL_COLUMNS:
             if (column := getattr(self, name)) is not None and len(column) != rows:
                 raise InvalidInput(f"{where} has {rows} prices but {len(column)} {name}.")
         alike = isinstance(self.positions, np.ndarray)
         positions = self.positions[:1] if alike else self.positions
         for name, columns in (("positions", positions), ("fills", self.fills)):
             for approach, column in zip(market.approaches, columns, strict=False):
-                if column is not None and len(column) != rows:
+                if isinstance(column, JoinedFills):
+                    column.check_shape(rows, repr(approach))
+                elif column is not None and len(column) != rows:
                     raise InvalidInput(
                         f"{where} has {rows} prices but {len(column)} {name} of {approach!r}."
                     )
@@ -126,113 +146,101 @@ class Samples:
 
 @dataclass(frozen=True)
 class Dataset:
-    """One market's prices with every approach's positions, as NumPy, pandas, Polars or lists.
+    """One market's prices with what every approach did, as NumPy, pandas, Polars or lists.
 
-    `times` are datetimes or integer nanoseconds since the epoch, in UTC. `fills` are the prices
-    really traded at, named as `positions` are, with NaN where there is none.
+    An approach is given either by its positions or by a list of its `Fills`.
     """
 
     name: str
-    prices: ArrayLike
-    positions: Columns
+    # One for each sample. With quotes their mid serves, and with only `Fills` their prices do.
+    prices: ArrayLike | None = None
+    # One column, or a mapping or data frame with a column for each approach.
+    positions: Columns | None = None
     costs: Costs = field(default_factory=Costs)
+    # Datetimes, or integer nanoseconds since the epoch, in UTC.
     times: ArrayLike | None = None
+    # Quotes as the feed sent them. An empty, placeholder or stub side is no quote.
     bids: ArrayLike | None = None
     asks: ArrayLike | None = None
+    # True where the price is a new reference, as after a roll, so that its move gains nothing.
     rebase: ArrayLike | None = None
-    fills: Columns | None = None
+    # `Fills`, or the prices at which positions really changed (NaN for none), named by approach.
+    fills: Columns | Fills | Mapping[str, Fills | ArrayLike] | None = None
+    # The largest position allowed. By default, the largest that any approach takes.
     position_limit: float | None = None
+    # These replace the highest and the lowest gain that hindsight could reach.
     max_gain: float | None = None
     min_gain: float | None = None
+    _: KW_ONLY
+    # The fraction of its value that a long position pays, and a short gets, on reaching a sample.
+    funding_rates: ArrayLike | None = None
+    # What each unit held into a sample is paid there, in the unit of that sample's price.
+    dividends: ArrayLike | None = None
+    # New units for each old one, at the first sample after a split. 0, 1 and NaN are no split.
+    splits: ArrayLike | None = None
+    # Money for each fill or change of position.
+    fee_per_order: float | None = None
+    # The fraction of its value that a short position pays in a year, such as 0.03.
+    borrow_rate: float | None = None
+    # When the trading day ends, such as "17:00 America/New_York". By default, at midnight UTC.
+    day_end: str | None = None
+    # The currency of the money, such as "USD".
+    currency: str | None = None
+    # Whether the costs are known to cover the spread, so that no hidden spread is to be taken.
+    spread_charged: bool = False
+    # Whether the prices are only the fills' own. This is so wherever no prices are given.
+    priced_by_fills: bool = False
 
     def split(self) -> tuple[Market, Samples]:
         """The declaration and the aligned columns."""
-        self._check_indexes()
-        positions = _named_columns(self.positions, "positions", DEFAULT_APPROACH)
-        only = next(iter(positions)) if len(positions) == 1 else DEFAULT_APPROACH
-        fills = {} if self.fills is None else _named_columns(self.fills, "fills", only)
-        if strays := fills.keys() - positions.keys():
-            raise InvalidInput(f"There are fills but no positions for {min(strays)!r}.")
-        market = Market(
-            self.name,
-            tuple(positions),
-            self.costs,
-            self.position_limit,
-            self.max_gain,
-            self.min_gain,
-        )
-        samples = Samples(
-            _numbers(self.prices, "prices"),
-            list(positions.values()),
-            None if self.times is None else nanoseconds(self.times),
-            None if self.bids is None else _numbers(self.bids, "bids"),
-            None if self.asks is None else _numbers(self.asks, "asks"),
-            None if self.rebase is None else _flags(self.rebase, "rebase"),
-            [fills.get(name) for name in positions] if fills else (),
-        )
+        check_indexes(self.prices, vars(self), f" of data set {self.name!r}")
+        terms = {name: getattr(self, name) for name in TERMS}
+        columns = {
+            name: _READERS.get(name, numbers)(values, name)
+            for name in OPTIONAL_COLUMNS
+            if (values := getattr(self, name)) is not None
+        }
+        positions = {}
+        if self.positions is not None:
+            positions = named_columns(self.positions, "positions", DEFAULT_APPROACH)
+        fill_prices, listed = self._fills_by_kind(positions)
+
+        if self.prices is None and "bids" not in columns:
+            if positions or columns or not listed:
+                raise InvalidInput(f"Data set {self.name!r} needs prices, quotes or only Fills.")
+            columns["times"], prices, joined = samples_of_fills(listed)
+            terms["priced_by_fills"] = True
+        else:
+            given = np.full(len(columns["bids"]), np.nan) if self.prices is None else self.prices
+            prices, times = numbers(given, "prices"), columns.get("times")
+            joined = {name: join_fills(listed[name], times, self.day_end, name) for name in listed}
+
+        positions |= {name: np.zeros(len(prices)) for name in joined}
+        fills = {**fill_prices, **joined}
+        by_approach = [fills.get(name) for name in positions] if fills else ()
+        market = Market(self.name, tuple(positions), **terms)
+        samples = Samples(prices, list(positions.values()), fills=by_approach, **columns)
         samples.check_shape(market)
         return market, samples
 
-    def _check_indexes(self) -> None:
-        """Rows are matched by place, so pandas objects that are labelled apart are refused."""
-        index = getattr(self.prices, "index", None)
-        if index is None or not hasattr(index, "equals"):
-            return
-        for name in (entry.name for entry in fields(self)):
-            given = getattr(self, name)
-            for column in given.values() if isinstance(given, Mapping) else [given]:
-                other = getattr(column, "index", None)
-                if hasattr(other, "equals") and not index.equals(other):
-                    raise InvalidInput(
-                        f"The {name} and prices of data set {self.name!r} have different indexes."
-                    )
-
-
-def _array(values: Any, name: str) -> Column:
-    try:
-        array = np.asarray(values)
-        if array.dtype.kind == "O":
-            array = array.astype(np.float64)
-    except (TypeError, ValueError):
-        raise InvalidInput(f"{name} must hold numbers only.") from None
-    if array.dtype.kind not in "fiub":
-        raise InvalidInput(f"{name} must hold numbers, not {array.dtype}.")
-    return array
-
-
-def _numbers(values: Any, name: str) -> Column:
-    column = _array(values, name)
-    if column.ndim > 1:
-        raise InvalidInput(f"{name} must be one column, not an array of shape {column.shape}.")
-    return column if column.ndim else column.reshape(1)
-
-
-def _flags(values: Any, name: str) -> Column:
-    column = _numbers(values, name)
-    flags = column.astype(np.bool_)
-    if (wrong := np.flatnonzero(flags != column)).size:
-        raise InvalidInput(f"{name}[{wrong[0]}] must be true or false, not {column[wrong[0]]}.")
-    return flags
-
-
-def _named_columns(columns: Any, name: str, default: str) -> dict[str, Column]:
-    if isinstance(columns, Mapping) or hasattr(columns, "columns"):
-        keys = list(getattr(columns, "columns", columns))
-        if len(set(map(str, keys))) < len(keys):
-            raise InvalidInput(f"Two columns of {name} have the same name.")
-        return {str(key): _numbers(columns[key], f"{name} of {key!r}") for key in keys}
-    array = _array(columns, name)
-    if array.ndim == 2:
-        return {str(number): column for number, column in enumerate(array.T)}
-    return {default: _numbers(array, name)}
-
-
-def nanoseconds(times: Any) -> NDArray[np.int64]:
-    """Datetimes of any unit, or integers, as nanoseconds since the epoch."""
-    column = to_nanoseconds(times, "times")
-    if column.size and 10**8 <= column[0] <= column[-1] < 10**16 and np.any(column % 10**9):
-        raise InvalidInput(f"times must be in nanoseconds, and {column[0]} would be in 1970.")
-    return column
+    def _fills_by_kind(
+        self, positions: dict[str, Column]
+    ) -> tuple[dict[str, Column], dict[str, Fills]]:
+        """Columns of fill prices, which go with positions, and lists, which replace them."""
+        if self.fills is None:
+            return {}, {}
+        only = next(iter(positions)) if len(positions) == 1 else DEFAULT_APPROACH
+        given: Any = {only: self.fills} if isinstance(self.fills, Fills) else self.fills
+        listed = {}
+        if isinstance(given, Mapping):
+            listed = {str(name): each for name, each in given.items() if isinstance(each, Fills)}
+            given = {name: each for name, each in given.items() if not isinstance(each, Fills)}
+        fill_prices = named_columns(given, "fills", only)
+        if strays := fill_prices.keys() - positions.keys():
+            raise InvalidInput(f"There are fills but no positions for {min(strays)!r}.")
+        if both := listed.keys() & positions.keys():
+            raise InvalidInput(f"Give {min(both)!r} either positions or Fills, not both.")
+        return fill_prices, listed
 
 
 def join_positions(times: ArrayLike, change_times: ArrayLike, changes: ArrayLike) -> Column:
@@ -241,7 +249,7 @@ def join_positions(times: ArrayLike, change_times: ArrayLike, changes: ArrayLike
     A change takes effect at the last sample of its own time, or else at the first later one.
     """
     sampled, changed = nanoseconds(times), nanoseconds(change_times)
-    positions = _numbers(changes, "changes")
+    positions = numbers(changes, "changes")
     if len(changed) != len(positions):
         raise InvalidInput(f"There are {len(positions)} changes but {len(changed)} change_times.")
     for name, column in (("times", sampled), ("change_times", changed)):

@@ -5,6 +5,13 @@ from dataclasses import asdict, dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from ticktree.challenges import Challenge
+from ticktree.portfolios import Portfolio
+
+# The sceptic's objections to a gain.
+BOUNCE = "bounce"
+LOOK_AHEAD = "look-ahead"
+
 
 def _json_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     return {name: "Infinity" if value == math.inf else value for name, value in fields}
@@ -142,6 +149,14 @@ class Luck(Result):
     overfitting_probability: float | None = None
     spa_p_value: float | None = None
     edge: bool = False
+    # How many data sets the p-value allows for.
+    datasets: int = 1
+    # No approach gained or lost on 20 days, so nothing is claimed.
+    too_short: bool = False
+    beats_flat: bool = False
+    beats_holding: bool = False
+    # There is an objection to this approach's gain.
+    doubted: bool = False
 
 
 @dataclass(slots=True)
@@ -151,6 +166,8 @@ class Evaluation(Result):
     reports: list[Report]
     rating: Rating
     luck: list[Luck] = field(default_factory=list)
+    portfolios: list[Portfolio] = field(default_factory=list)
+    challenges: list[Challenge] = field(default_factory=list)
 
     def report(self, approach: str, dataset: str | None = None) -> Report:
         """The approach's report on the named data set, or else on the first."""

@@ -100,8 +100,8 @@ def test_a_missing_pair_is_named(client):
 def test_limits(client):
     with pytest.raises(LimitExceeded, match="at most 200 data sets"):
         client.evaluate([replace(GOOD, name=str(n)) for n in range(201)], luck=True)
-    with pytest.raises(LimitExceeded, match="200 characters"):
-        client.evaluate(replace(GOOD, name="n" * 201))
+    with pytest.raises(InvalidInput, match="the limit is 256"):
+        client.evaluate(replace(GOOD, name="n" * 257))
     with pytest.raises(LimitExceeded, match="approaches × data sets"):
         client.evaluate(Dataset(str(n), [], np.zeros((0, 20_000))) for n in range(6))
     with pytest.raises(LimitExceeded, match="1,000 approaches"):

@@ -7,7 +7,9 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from ticktree.v1 import challenge_pb2 as _challenge_pb2
 from ticktree.v1 import costs_pb2 as _costs_pb2
+from ticktree.v1 import portfolio_pb2 as _portfolio_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -31,14 +33,32 @@ class Dataset(_message.Message):
     POSITION_LIMIT_FIELD_NUMBER: _builtins.int
     MAX_GAIN_FIELD_NUMBER: _builtins.int
     MIN_GAIN_FIELD_NUMBER: _builtins.int
+    FEE_PER_ORDER_FIELD_NUMBER: _builtins.int
+    BORROW_RATE_FIELD_NUMBER: _builtins.int
+    DAY_END_FIELD_NUMBER: _builtins.int
+    CURRENCY_FIELD_NUMBER: _builtins.int
+    SPREAD_CHARGED_FIELD_NUMBER: _builtins.int
+    PRICED_BY_FILLS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Unique in a call, and at most 200 characters long."""
+    """Unique in a call, and one line of at most 256 characters."""
     position_limit: _builtins.float
     """The largest position allowed, in units. Default: the largest that any approach takes."""
     max_gain: _builtins.float
     """Replaces the computed highest gain, in money."""
     min_gain: _builtins.float
     """Replaces the computed lowest gain, in money."""
+    fee_per_order: _builtins.float
+    """Money for each fill or change of position."""
+    borrow_rate: _builtins.float
+    """The fraction of its value that a short position pays in a year, such as 0.03. It needs times."""
+    day_end: _builtins.str
+    """When the trading day ends, such as "17:00 America/New_York". Default: midnight UTC."""
+    currency: _builtins.str
+    """The currency of the money, such as "USD"."""
+    spread_charged: _builtins.bool
+    """True if the costs are known to cover the spread, so that no hidden spread is to be taken."""
+    priced_by_fills: _builtins.bool
+    """True if the prices are only the fills' own. Reports then say what that hides."""
     @_builtins.property
     def approaches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The approaches' names, in the order of each batch's positions."""
@@ -56,17 +76,39 @@ class Dataset(_message.Message):
         position_limit: _builtins.float | None = ...,
         max_gain: _builtins.float | None = ...,
         min_gain: _builtins.float | None = ...,
+        fee_per_order: _builtins.float | None = ...,
+        borrow_rate: _builtins.float | None = ...,
+        day_end: _builtins.str | None = ...,
+        currency: _builtins.str | None = ...,
+        spread_charged: _builtins.bool = ...,
+        priced_by_fills: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_gain", b"_max_gain", "_min_gain", b"_min_gain", "_position_limit", b"_position_limit", "costs", b"costs", "max_gain", b"max_gain", "min_gain", b"min_gain", "position_limit", b"position_limit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_borrow_rate", b"_borrow_rate", "_currency", b"_currency", "_day_end", b"_day_end", "_fee_per_order", b"_fee_per_order", "_max_gain", b"_max_gain", "_min_gain", b"_min_gain", "_position_limit", b"_position_limit", "borrow_rate", b"borrow_rate", "costs", b"costs", "currency", b"currency", "day_end", b"day_end", "fee_per_order", b"fee_per_order", "max_gain", b"max_gain", "min_gain", b"min_gain", "position_limit", b"position_limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_gain", b"_max_gain", "_min_gain", b"_min_gain", "_position_limit", b"_position_limit", "approaches", b"approaches", "costs", b"costs", "max_gain", b"max_gain", "min_gain", b"min_gain", "name", b"name", "position_limit", b"position_limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_borrow_rate", b"_borrow_rate", "_currency", b"_currency", "_day_end", b"_day_end", "_fee_per_order", b"_fee_per_order", "_max_gain", b"_max_gain", "_min_gain", b"_min_gain", "_position_limit", b"_position_limit", "approaches", b"approaches", "borrow_rate", b"borrow_rate", "costs", b"costs", "currency", b"currency", "day_end", b"day_end", "fee_per_order", b"fee_per_order", "max_gain", b"max_gain", "min_gain", b"min_gain", "name", b"name", "position_limit", b"position_limit", "priced_by_fills", b"priced_by_fills", "spread_charged", b"spread_charged"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__borrow_rate: _TypeAlias = _typing.Literal["borrow_rate"]  # noqa: Y015
+    _WhichOneofArgType__borrow_rate: _TypeAlias = _typing.Literal["_borrow_rate", b"_borrow_rate"]  # noqa: Y015
+    _WhichOneofReturnType__currency: _TypeAlias = _typing.Literal["currency"]  # noqa: Y015
+    _WhichOneofArgType__currency: _TypeAlias = _typing.Literal["_currency", b"_currency"]  # noqa: Y015
+    _WhichOneofReturnType__day_end: _TypeAlias = _typing.Literal["day_end"]  # noqa: Y015
+    _WhichOneofArgType__day_end: _TypeAlias = _typing.Literal["_day_end", b"_day_end"]  # noqa: Y015
+    _WhichOneofReturnType__fee_per_order: _TypeAlias = _typing.Literal["fee_per_order"]  # noqa: Y015
+    _WhichOneofArgType__fee_per_order: _TypeAlias = _typing.Literal["_fee_per_order", b"_fee_per_order"]  # noqa: Y015
     _WhichOneofReturnType__max_gain: _TypeAlias = _typing.Literal["max_gain"]  # noqa: Y015
     _WhichOneofArgType__max_gain: _TypeAlias = _typing.Literal["_max_gain", b"_max_gain"]  # noqa: Y015
     _WhichOneofReturnType__min_gain: _TypeAlias = _typing.Literal["min_gain"]  # noqa: Y015
     _WhichOneofArgType__min_gain: _TypeAlias = _typing.Literal["_min_gain", b"_min_gain"]  # noqa: Y015
     _WhichOneofReturnType__position_limit: _TypeAlias = _typing.Literal["position_limit"]  # noqa: Y015
     _WhichOneofArgType__position_limit: _TypeAlias = _typing.Literal["_position_limit", b"_position_limit"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__borrow_rate) -> _WhichOneofReturnType__borrow_rate | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__currency) -> _WhichOneofReturnType__currency | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__day_end) -> _WhichOneofReturnType__day_end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fee_per_order) -> _WhichOneofReturnType__fee_per_order | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_gain) -> _WhichOneofReturnType__max_gain | None: ...
     @_typing.overload
@@ -91,13 +133,16 @@ class SampleBatch(_message.Message):
     ASKS_FIELD_NUMBER: _builtins.int
     REBASE_FIELD_NUMBER: _builtins.int
     POSITION_MATRIX_FIELD_NUMBER: _builtins.int
+    FUNDING_RATES_FIELD_NUMBER: _builtins.int
+    DIVIDENDS_FIELD_NUMBER: _builtins.int
+    SPLITS_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """The data set's name. Track does not need it."""
     first_index: _builtins.int
     """How many samples came before this batch. Track needs it, and skips those that it has seen."""
     @_builtins.property
     def prices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """Prices, in the quote currency. With quotes, the mid."""
+        """Prices, in the quote currency. With quotes their mid serves, and these may be NaN."""
 
     @_builtins.property
     def positions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Positions]:
@@ -109,7 +154,9 @@ class SampleBatch(_message.Message):
 
     @_builtins.property
     def bids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """Optional bids, in the quote currency. Trades then pay half of the spread."""
+        """Optional bids, in the quote currency. Trades then pay half of the spread. NaN, and a
+        placeholder or stub far from the market, are no quote.
+        """
 
     @_builtins.property
     def asks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
@@ -125,6 +172,20 @@ class SampleBatch(_message.Message):
         approach's positions, then all of the second's, and so on.
         """
 
+    @_builtins.property
+    def funding_rates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Optional. The fraction of its value that a long position pays, and a short gets, on reaching
+        each sample. NaN is none.
+        """
+
+    @_builtins.property
+    def dividends(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Optional. What each unit held into a sample is paid there, in the quote currency. NaN is none."""
+
+    @_builtins.property
+    def splits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Optional. New units for each old one, at the first sample after a split. 0, 1 and NaN are none."""
+
     def __init__(
         self,
         *,
@@ -137,10 +198,13 @@ class SampleBatch(_message.Message):
         asks: _abc.Iterable[_builtins.float] | None = ...,
         rebase: _abc.Iterable[_builtins.bool] | None = ...,
         position_matrix: _abc.Iterable[_builtins.float] | None = ...,
+        funding_rates: _abc.Iterable[_builtins.float] | None = ...,
+        dividends: _abc.Iterable[_builtins.float] | None = ...,
+        splits: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_first_index", b"_first_index", "first_index", b"first_index"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_first_index", b"_first_index", "asks", b"asks", "bids", b"bids", "dataset", b"dataset", "first_index", b"first_index", "position_matrix", b"position_matrix", "positions", b"positions", "prices", b"prices", "rebase", b"rebase", "times_ns", b"times_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_first_index", b"_first_index", "asks", b"asks", "bids", b"bids", "dataset", b"dataset", "dividends", b"dividends", "first_index", b"first_index", "funding_rates", b"funding_rates", "position_matrix", b"position_matrix", "positions", b"positions", "prices", b"prices", "rebase", b"rebase", "splits", b"splits", "times_ns", b"times_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__first_index: _TypeAlias = _typing.Literal["first_index"]  # noqa: Y015
     _WhichOneofArgType__first_index: _TypeAlias = _typing.Literal["_first_index", b"_first_index"]  # noqa: Y015
@@ -156,6 +220,7 @@ class Positions(_message.Message):
 
     VALUES_FIELD_NUMBER: _builtins.int
     FILLS_FIELD_NUMBER: _builtins.int
+    FILL_LIST_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The position taken at each sample's price and held until the next, in units."""
@@ -164,19 +229,66 @@ class Positions(_message.Message):
     def fills(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Optional prices really traded at, NaN for none. A fill replaces slippage and spread."""
 
+    @_builtins.property
+    def fill_list(self) -> Global___Fills:
+        """In place of both: the approach's fills among these samples, which may be none."""
+
     def __init__(
         self,
         *,
         values: _abc.Iterable[_builtins.float] | None = ...,
         fills: _abc.Iterable[_builtins.float] | None = ...,
+        fill_list: Global___Fills | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fill_list", b"fill_list"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fills", b"fills", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fill_list", b"fill_list", "fills", b"fills", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Positions: _TypeAlias = Positions  # noqa: Y015
+
+@_typing.final
+class Fills(_message.Message):
+    """Fills, oldest first, as columns of equal length. Each is one order, unless its quantity is 0."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: _builtins.int
+    QUANTITIES_FIELD_NUMBER: _builtins.int
+    PRICES_FIELD_NUMBER: _builtins.int
+    FEES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For each, the first sample of this batch at or after it, counted from 0. Never decreasing."""
+
+    @_builtins.property
+    def quantities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Units bought, or below 0, sold."""
+
+    @_builtins.property
+    def prices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The prices paid. NaN means the sample's price, with the modelled slippage and spread."""
+
+    @_builtins.property
+    def fees(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Money paid on top of the data set's costs. A rebate is below 0, and NaN is none."""
+
+    def __init__(
+        self,
+        *,
+        rows: _abc.Iterable[_builtins.int] | None = ...,
+        quantities: _abc.Iterable[_builtins.float] | None = ...,
+        prices: _abc.Iterable[_builtins.float] | None = ...,
+        fees: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fees", b"fees", "prices", b"prices", "quantities", b"quantities", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Fills: _TypeAlias = Fills  # noqa: Y015
 
 @_typing.final
 class Criteria(_message.Message):
@@ -252,13 +364,23 @@ class EvaluateOptions(_message.Message):
     CRITERIA_FIELD_NUMBER: _builtins.int
     LUCK_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    AGAINST_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
     luck: _builtins.bool
     """Whether to keep daily gains and test the best approach for luck."""
     seed: _builtins.int
     """Seeds the bootstrap of those tests."""
+    against: _builtins.str
+    """If set, every other approach is tested against the one of this name."""
     @_builtins.property
     def criteria(self) -> Global___Criteria:
         """The limits of the conditions."""
+
+    @_builtins.property
+    def account(self) -> _portfolio_pb2.Account:
+        """If present, even empty, each approach is also added up over the data sets, which must then all
+        be declared before the first batch.
+        """
 
     def __init__(
         self,
@@ -266,10 +388,12 @@ class EvaluateOptions(_message.Message):
         criteria: Global___Criteria | None = ...,
         luck: _builtins.bool = ...,
         seed: _builtins.int = ...,
+        against: _builtins.str = ...,
+        account: _portfolio_pb2.Account | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["criteria", b"criteria"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "criteria", b"criteria"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["criteria", b"criteria", "luck", b"luck", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "against", b"against", "criteria", b"criteria", "luck", b"luck", "seed", b"seed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -282,6 +406,7 @@ class EvaluateRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     DATASETS_FIELD_NUMBER: _builtins.int
     BATCH_FIELD_NUMBER: _builtins.int
+    FINISHED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def options(self) -> Global___EvaluateOptions:
         """Allowed in the first message only."""
@@ -294,16 +419,23 @@ class EvaluateRequest(_message.Message):
     def batch(self) -> Global___SampleBatch:
         """Samples."""
 
+    @_builtins.property
+    def finished(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Data sets that have no more samples after this message. With an account, this lets the server
+        add up the others without waiting for them.
+        """
+
     def __init__(
         self,
         *,
         options: Global___EvaluateOptions | None = ...,
         datasets: _abc.Iterable[Global___Dataset] | None = ...,
         batch: Global___SampleBatch | None = ...,
+        finished: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "datasets", b"datasets", "options", b"options"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "datasets", b"datasets", "finished", b"finished", "options", b"options"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -316,6 +448,8 @@ class EvaluateResponse(_message.Message):
     REPORTS_FIELD_NUMBER: _builtins.int
     RATING_FIELD_NUMBER: _builtins.int
     LUCK_FIELD_NUMBER: _builtins.int
+    PORTFOLIOS_FIELD_NUMBER: _builtins.int
+    CHALLENGES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def reports(self) -> _containers.RepeatedCompositeFieldContainer[Global___Report]:
         """One for each approach on each data set."""
@@ -328,16 +462,26 @@ class EvaluateResponse(_message.Message):
     def luck(self) -> _containers.RepeatedCompositeFieldContainer[Global___Luck]:
         """One for each data set, if asked for."""
 
+    @_builtins.property
+    def portfolios(self) -> _containers.RepeatedCompositeFieldContainer[_portfolio_pb2.Portfolio]:
+        """With an account, each approach's total over the data sets."""
+
+    @_builtins.property
+    def challenges(self) -> _containers.RepeatedCompositeFieldContainer[_challenge_pb2.Challenge]:
+        """If asked for, each approach against the named one."""
+
     def __init__(
         self,
         *,
         reports: _abc.Iterable[Global___Report] | None = ...,
         rating: Global___Rating | None = ...,
         luck: _abc.Iterable[Global___Luck] | None = ...,
+        portfolios: _abc.Iterable[_portfolio_pb2.Portfolio] | None = ...,
+        challenges: _abc.Iterable[_challenge_pb2.Challenge] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["rating", b"rating"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["luck", b"luck", "rating", b"rating", "reports", b"reports"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["challenges", b"challenges", "luck", b"luck", "portfolios", b"portfolios", "rating", b"rating", "reports", b"reports"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -353,17 +497,29 @@ class TrackStart(_message.Message):
     DATASET_FIELD_NUMBER: _builtins.int
     CRITERIA_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
+    DATASETS_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """If set, the running figures are exported as gauges with this label while the stream is open."""
     checkpoint: _builtins.bytes
     """From the last reply of the stream to resume, or else empty."""
     @_builtins.property
     def dataset(self) -> Global___Dataset:
-        """The data set. To resume, its name, approaches, costs and position limit must be as before."""
+        """The data set. To resume, its name, approaches, costs, position limit and day end must be as
+        before.
+        """
 
     @_builtins.property
     def criteria(self) -> Global___Criteria:
         """The limits of the conditions."""
+
+    @_builtins.property
+    def datasets(self) -> _containers.RepeatedCompositeFieldContainer[Global___Dataset]:
+        """In place of dataset: many markets and their total."""
+
+    @_builtins.property
+    def account(self) -> _portfolio_pb2.Account:
+        """How those are added up."""
 
     def __init__(
         self,
@@ -372,10 +528,12 @@ class TrackStart(_message.Message):
         dataset: Global___Dataset | None = ...,
         criteria: Global___Criteria | None = ...,
         checkpoint: _builtins.bytes = ...,
+        datasets: _abc.Iterable[Global___Dataset] | None = ...,
+        account: _portfolio_pb2.Account | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["criteria", b"criteria", "dataset", b"dataset"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "criteria", b"criteria", "dataset", b"dataset"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "criteria", b"criteria", "dataset", b"dataset", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "checkpoint", b"checkpoint", "criteria", b"criteria", "dataset", b"dataset", "datasets", b"datasets", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -387,6 +545,13 @@ class TrackRequest(_message.Message):
 
     START_FIELD_NUMBER: _builtins.int
     BATCH_FIELD_NUMBER: _builtins.int
+    ROW_DATASETS_FIELD_NUMBER: _builtins.int
+    WITH_REPORTS_FIELD_NUMBER: _builtins.int
+    WITH_CHECKPOINT_FIELD_NUMBER: _builtins.int
+    with_reports: _builtins.bool
+    """With datasets, the reply has reports only if this is set."""
+    with_checkpoint: _builtins.bool
+    """With datasets, the reply has a checkpoint only if this is set."""
     @_builtins.property
     def start(self) -> Global___TrackStart:
         """In the first message, and no other."""
@@ -395,15 +560,24 @@ class TrackRequest(_message.Message):
     def batch(self) -> Global___SampleBatch:
         """Samples."""
 
+    @_builtins.property
+    def row_datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """With datasets: for each row of the batch, its data set's place in datasets, from 0. The first
+        index then counts the rows of the whole stream. Without this, all rows are of batch.dataset.
+        """
+
     def __init__(
         self,
         *,
         start: Global___TrackStart | None = ...,
         batch: Global___SampleBatch | None = ...,
+        row_datasets: _abc.Iterable[_builtins.int] | None = ...,
+        with_reports: _builtins.bool = ...,
+        with_checkpoint: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "start", b"start"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "start", b"start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "row_datasets", b"row_datasets", "start", b"start", "with_checkpoint", b"with_checkpoint", "with_reports", b"with_reports"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -416,6 +590,7 @@ class TrackResponse(_message.Message):
     REPORTS_FIELD_NUMBER: _builtins.int
     SAMPLES_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
+    PORTFOLIOS_FIELD_NUMBER: _builtins.int
     samples: _builtins.int
     """Samples counted so far, which is the next batch's first index."""
     checkpoint: _builtins.bytes
@@ -424,16 +599,21 @@ class TrackResponse(_message.Message):
     def reports(self) -> _containers.RepeatedCompositeFieldContainer[Global___Report]:
         """One for each approach, once there is a sample."""
 
+    @_builtins.property
+    def portfolios(self) -> _containers.RepeatedCompositeFieldContainer[_portfolio_pb2.Portfolio]:
+        """With datasets, each approach's total over them."""
+
     def __init__(
         self,
         *,
         reports: _abc.Iterable[Global___Report] | None = ...,
         samples: _builtins.int = ...,
         checkpoint: _builtins.bytes = ...,
+        portfolios: _abc.Iterable[_portfolio_pb2.Portfolio] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "reports", b"reports", "samples", b"samples"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "portfolios", b"portfolios", "reports", b"reports", "samples", b"samples"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -546,6 +726,26 @@ class Report(_message.Message):
     TOLERANCE_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    OBJECTION_FIELD_NUMBER: _builtins.int
+    LATE_NET_PROFIT_FIELD_NUMBER: _builtins.int
+    HIDDEN_SPREAD_FIELD_NUMBER: _builtins.int
+    NET_PROFIT_AFTER_SPREAD_FIELD_NUMBER: _builtins.int
+    AVERAGE_POSITION_FIELD_NUMBER: _builtins.int
+    HOLDING_PROFIT_FIELD_NUMBER: _builtins.int
+    HIT_RATE_FIELD_NUMBER: _builtins.int
+    ORDERS_FIELD_NUMBER: _builtins.int
+    TOTAL_COMMISSION_FIELD_NUMBER: _builtins.int
+    TOTAL_BPS_FEES_FIELD_NUMBER: _builtins.int
+    TOTAL_ORDER_FEES_FIELD_NUMBER: _builtins.int
+    TOTAL_FILL_FEES_FIELD_NUMBER: _builtins.int
+    TOTAL_FUNDING_FIELD_NUMBER: _builtins.int
+    TOTAL_BORROWING_FIELD_NUMBER: _builtins.int
+    TOTAL_DIVIDENDS_FIELD_NUMBER: _builtins.int
+    CURRENCY_FIELD_NUMBER: _builtins.int
+    DAYS_A_YEAR_FIELD_NUMBER: _builtins.int
+    WILD_PRICES_FIELD_NUMBER: _builtins.int
+    BAD_QUOTES_FIELD_NUMBER: _builtins.int
+    LAST_PRICE_IN_DOUBT_FIELD_NUMBER: _builtins.int
     approach: _builtins.str
     """The approach's name."""
     dataset: _builtins.str
@@ -553,15 +753,15 @@ class Report(_message.Message):
     samples: _builtins.int
     """The number of samples, T."""
     days: _builtins.int
-    """Distinct UTC dates. Without times, the number of samples."""
+    """Trading days that have a sample. Without times, the number of samples."""
     before_costs: _builtins.bool
     """True if no cost, quote or fill was given."""
     net_profit: _builtins.float
     """The final gain G_T, in money."""
     gain_before_costs: _builtins.float
-    """The final gain without fees and slippage, in money."""
+    """The final gain without total_cost and total_slippage, in money."""
     total_cost: _builtins.float
-    """Fees, in money, as a negative number."""
+    """Fees, funding and borrowing, in money, negative when paid. The sum of the six totals by kind."""
     total_slippage: _builtins.float
     """Slippage, in money, negative when it was paid."""
     turnover: _builtins.float
@@ -609,7 +809,9 @@ class Report(_message.Message):
     drawdown_samples_to_trough: _builtins.int
     """Samples from the peak to the trough."""
     drawdown_days: _builtins.int
-    """Days from the peak to the recovery, or else to the last sample."""
+    """Trading days from the peak to the recovery, or else to the last sample. Between samples that
+    are a week or more apart, every weekday counts.
+    """
     drawdown_recovered: _builtins.bool
     """Whether the gain came back to that peak."""
     current_drawdown: _builtins.float
@@ -649,11 +851,51 @@ class Report(_message.Message):
     conditions_met: _builtins.int
     """How many of them passed."""
     applicable: _builtins.bool
-    """Whether all six passed."""
+    """Whether all six passed, and there is no objection."""
     tolerance: _builtins.float
     """Amounts closer than this are equal, in money."""
     fingerprint: _builtins.str
     """A hash of the samples, costs, given bounds and criteria."""
+    objection: _builtins.str
+    """Why no order could have earned this gain: "bounce" or "look-ahead". Absent if it stands."""
+    late_net_profit: _builtins.float
+    """The net profit if every change of position had come one sample later, in money."""
+    hidden_spread: _builtins.float
+    """Half of the spread that the prices lately bounced across, in the quote currency. 0 if none."""
+    net_profit_after_spread: _builtins.float
+    """The net profit less what the hidden spread would cost beyond the costs charged, in money."""
+    average_position: _builtins.float
+    """The mean position held between samples, in units as they were before any split."""
+    holding_profit: _builtins.float
+    """The gain of holding that position throughout, before costs, in money."""
+    hit_rate: _builtins.float
+    """Of the moves that it held a position through, the fraction that went its way."""
+    orders: _builtins.int
+    """Fills, or changes of position."""
+    total_commission: _builtins.float
+    """The commission for each unit, in money, negative when paid."""
+    total_bps_fees: _builtins.float
+    """The fees of cost_bps, likewise."""
+    total_order_fees: _builtins.float
+    """The fees for each order, likewise."""
+    total_fill_fees: _builtins.float
+    """The fills' own fees less their rebates, likewise."""
+    total_funding: _builtins.float
+    """Funding, likewise."""
+    total_borrowing: _builtins.float
+    """The cost of borrowing for short positions, likewise."""
+    total_dividends: _builtins.float
+    """Dividends received less those paid, in money. They are part of the gain before costs."""
+    currency: _builtins.str
+    """The data set's currency, if it names one."""
+    days_a_year: _builtins.float
+    """The trading days that a year would have at this pace, by which ratios are annualised."""
+    wild_prices: _builtins.int
+    """Wild prices that came straight back, and so were not booked."""
+    bad_quotes: _builtins.int
+    """Quotes that had an empty, placeholder or stub side."""
+    last_price_in_doubt: _builtins.bool
+    """True if the last price is wild. It is booked, until the next sample shows that it came back."""
     @_builtins.property
     def open_trade(self) -> Global___OpenTrade:
         """The trade that is open at the last sample, if any."""
@@ -726,10 +968,30 @@ class Report(_message.Message):
         tolerance: _builtins.float = ...,
         fingerprint: _builtins.str = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        objection: _builtins.str | None = ...,
+        late_net_profit: _builtins.float = ...,
+        hidden_spread: _builtins.float = ...,
+        net_profit_after_spread: _builtins.float = ...,
+        average_position: _builtins.float = ...,
+        holding_profit: _builtins.float = ...,
+        hit_rate: _builtins.float | None = ...,
+        orders: _builtins.int = ...,
+        total_commission: _builtins.float = ...,
+        total_bps_fees: _builtins.float = ...,
+        total_order_fees: _builtins.float = ...,
+        total_fill_fees: _builtins.float = ...,
+        total_funding: _builtins.float = ...,
+        total_borrowing: _builtins.float = ...,
+        total_dividends: _builtins.float = ...,
+        currency: _builtins.str | None = ...,
+        days_a_year: _builtins.float = ...,
+        wild_prices: _builtins.int = ...,
+        bad_quotes: _builtins.int = ...,
+        last_price_in_doubt: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_average_loss", b"_average_loss", "_average_win", b"_average_win", "_break_even_cost", b"_break_even_cost", "_break_even_cost_bps", b"_break_even_cost_bps", "_c_i", b"_c_i", "_final_percentage", b"_final_percentage", "_flat_final_percentage", b"_flat_final_percentage", "_largest_loss", b"_largest_loss", "_largest_win", b"_largest_win", "_percent_profitable", b"_percent_profitable", "_profit_factor", b"_profit_factor", "_profit_per_trade", b"_profit_per_trade", "_sharpe_ratio", b"_sharpe_ratio", "_sortino_ratio", b"_sortino_ratio", "average_loss", b"average_loss", "average_win", b"average_win", "break_even_cost", b"break_even_cost", "break_even_cost_bps", b"break_even_cost_bps", "c_i", b"c_i", "final_percentage", b"final_percentage", "flat_final_percentage", b"flat_final_percentage", "largest_loss", b"largest_loss", "largest_win", b"largest_win", "open_trade", b"open_trade", "percent_profitable", b"percent_profitable", "profit_factor", b"profit_factor", "profit_per_trade", b"profit_per_trade", "sharpe_ratio", b"sharpe_ratio", "sortino_ratio", b"sortino_ratio"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_average_loss", b"_average_loss", "_average_win", b"_average_win", "_break_even_cost", b"_break_even_cost", "_break_even_cost_bps", b"_break_even_cost_bps", "_c_i", b"_c_i", "_currency", b"_currency", "_final_percentage", b"_final_percentage", "_flat_final_percentage", b"_flat_final_percentage", "_hit_rate", b"_hit_rate", "_largest_loss", b"_largest_loss", "_largest_win", b"_largest_win", "_objection", b"_objection", "_percent_profitable", b"_percent_profitable", "_profit_factor", b"_profit_factor", "_profit_per_trade", b"_profit_per_trade", "_sharpe_ratio", b"_sharpe_ratio", "_sortino_ratio", b"_sortino_ratio", "average_loss", b"average_loss", "average_win", b"average_win", "break_even_cost", b"break_even_cost", "break_even_cost_bps", b"break_even_cost_bps", "c_i", b"c_i", "currency", b"currency", "final_percentage", b"final_percentage", "flat_final_percentage", b"flat_final_percentage", "hit_rate", b"hit_rate", "largest_loss", b"largest_loss", "largest_win", b"largest_win", "objection", b"objection", "open_trade", b"open_trade", "percent_profitable", b"percent_profitable", "profit_factor", b"profit_factor", "profit_per_trade", b"profit_per_trade", "sharpe_ratio", b"sharpe_ratio", "sortino_ratio", b"sortino_ratio"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_average_loss", b"_average_loss", "_average_win", b"_average_win", "_break_even_cost", b"_break_even_cost", "_break_even_cost_bps", b"_break_even_cost_bps", "_c_i", b"_c_i", "_final_percentage", b"_final_percentage", "_flat_final_percentage", b"_flat_final_percentage", "_largest_loss", b"_largest_loss", "_largest_win", b"_largest_win", "_percent_profitable", b"_percent_profitable", "_profit_factor", b"_profit_factor", "_profit_per_trade", b"_profit_per_trade", "_sharpe_ratio", b"_sharpe_ratio", "_sortino_ratio", b"_sortino_ratio", "applicable", b"applicable", "approach", b"approach", "average_loss", b"average_loss", "average_win", b"average_win", "before_costs", b"before_costs", "break_even_cost", b"break_even_cost", "break_even_cost_bps", b"break_even_cost_bps", "c_i", b"c_i", "conditions", b"conditions", "conditions_met", b"conditions_met", "current_drawdown", b"current_drawdown", "dataset", b"dataset", "days", b"days", "drawdown_days", b"drawdown_days", "drawdown_peak", b"drawdown_peak", "drawdown_recovered", b"drawdown_recovered", "drawdown_samples", b"drawdown_samples", "drawdown_samples_to_trough", b"drawdown_samples_to_trough", "final_percentage", b"final_percentage", "fingerprint", b"fingerprint", "flat_final_percentage", b"flat_final_percentage", "gain_before_costs", b"gain_before_costs", "gross_loss", b"gross_loss", "gross_profit", b"gross_profit", "largest_loss", b"largest_loss", "largest_win", b"largest_win", "losing_trades", b"losing_trades", "max_drawdown", b"max_drawdown", "max_gain", b"max_gain", "max_gain_given", b"max_gain_given", "min_gain", b"min_gain", "min_gain_given", b"min_gain_given", "net_profit", b"net_profit", "notes", b"notes", "open_trade", b"open_trade", "percent_profitable", b"percent_profitable", "position_limit", b"position_limit", "position_limit_assumed", b"position_limit_assumed", "profit_factor", b"profit_factor", "profit_per_trade", b"profit_per_trade", "samples", b"samples", "samples_flat", b"samples_flat", "samples_long", b"samples_long", "samples_short", b"samples_short", "sharpe_ratio", b"sharpe_ratio", "sortino_ratio", b"sortino_ratio", "tolerance", b"tolerance", "total_cost", b"total_cost", "total_slippage", b"total_slippage", "trades", b"trades", "trend_intercept", b"trend_intercept", "trend_residual", b"trend_residual", "trend_slope", b"trend_slope", "turnover", b"turnover", "underwater_days", b"underwater_days", "underwater_samples", b"underwater_samples", "winning_trades", b"winning_trades"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_average_loss", b"_average_loss", "_average_win", b"_average_win", "_break_even_cost", b"_break_even_cost", "_break_even_cost_bps", b"_break_even_cost_bps", "_c_i", b"_c_i", "_currency", b"_currency", "_final_percentage", b"_final_percentage", "_flat_final_percentage", b"_flat_final_percentage", "_hit_rate", b"_hit_rate", "_largest_loss", b"_largest_loss", "_largest_win", b"_largest_win", "_objection", b"_objection", "_percent_profitable", b"_percent_profitable", "_profit_factor", b"_profit_factor", "_profit_per_trade", b"_profit_per_trade", "_sharpe_ratio", b"_sharpe_ratio", "_sortino_ratio", b"_sortino_ratio", "applicable", b"applicable", "approach", b"approach", "average_loss", b"average_loss", "average_position", b"average_position", "average_win", b"average_win", "bad_quotes", b"bad_quotes", "before_costs", b"before_costs", "break_even_cost", b"break_even_cost", "break_even_cost_bps", b"break_even_cost_bps", "c_i", b"c_i", "conditions", b"conditions", "conditions_met", b"conditions_met", "currency", b"currency", "current_drawdown", b"current_drawdown", "dataset", b"dataset", "days", b"days", "days_a_year", b"days_a_year", "drawdown_days", b"drawdown_days", "drawdown_peak", b"drawdown_peak", "drawdown_recovered", b"drawdown_recovered", "drawdown_samples", b"drawdown_samples", "drawdown_samples_to_trough", b"drawdown_samples_to_trough", "final_percentage", b"final_percentage", "fingerprint", b"fingerprint", "flat_final_percentage", b"flat_final_percentage", "gain_before_costs", b"gain_before_costs", "gross_loss", b"gross_loss", "gross_profit", b"gross_profit", "hidden_spread", b"hidden_spread", "hit_rate", b"hit_rate", "holding_profit", b"holding_profit", "largest_loss", b"largest_loss", "largest_win", b"largest_win", "last_price_in_doubt", b"last_price_in_doubt", "late_net_profit", b"late_net_profit", "losing_trades", b"losing_trades", "max_drawdown", b"max_drawdown", "max_gain", b"max_gain", "max_gain_given", b"max_gain_given", "min_gain", b"min_gain", "min_gain_given", b"min_gain_given", "net_profit", b"net_profit", "net_profit_after_spread", b"net_profit_after_spread", "notes", b"notes", "objection", b"objection", "open_trade", b"open_trade", "orders", b"orders", "percent_profitable", b"percent_profitable", "position_limit", b"position_limit", "position_limit_assumed", b"position_limit_assumed", "profit_factor", b"profit_factor", "profit_per_trade", b"profit_per_trade", "samples", b"samples", "samples_flat", b"samples_flat", "samples_long", b"samples_long", "samples_short", b"samples_short", "sharpe_ratio", b"sharpe_ratio", "sortino_ratio", b"sortino_ratio", "tolerance", b"tolerance", "total_borrowing", b"total_borrowing", "total_bps_fees", b"total_bps_fees", "total_commission", b"total_commission", "total_cost", b"total_cost", "total_dividends", b"total_dividends", "total_fill_fees", b"total_fill_fees", "total_funding", b"total_funding", "total_order_fees", b"total_order_fees", "total_slippage", b"total_slippage", "trades", b"trades", "trend_intercept", b"trend_intercept", "trend_residual", b"trend_residual", "trend_slope", b"trend_slope", "turnover", b"turnover", "underwater_days", b"underwater_days", "underwater_samples", b"underwater_samples", "wild_prices", b"wild_prices", "winning_trades", b"winning_trades"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__average_loss: _TypeAlias = _typing.Literal["average_loss"]  # noqa: Y015
     _WhichOneofArgType__average_loss: _TypeAlias = _typing.Literal["_average_loss", b"_average_loss"]  # noqa: Y015
@@ -741,14 +1003,20 @@ class Report(_message.Message):
     _WhichOneofArgType__break_even_cost_bps: _TypeAlias = _typing.Literal["_break_even_cost_bps", b"_break_even_cost_bps"]  # noqa: Y015
     _WhichOneofReturnType__c_i: _TypeAlias = _typing.Literal["c_i"]  # noqa: Y015
     _WhichOneofArgType__c_i: _TypeAlias = _typing.Literal["_c_i", b"_c_i"]  # noqa: Y015
+    _WhichOneofReturnType__currency: _TypeAlias = _typing.Literal["currency"]  # noqa: Y015
+    _WhichOneofArgType__currency: _TypeAlias = _typing.Literal["_currency", b"_currency"]  # noqa: Y015
     _WhichOneofReturnType__final_percentage: _TypeAlias = _typing.Literal["final_percentage"]  # noqa: Y015
     _WhichOneofArgType__final_percentage: _TypeAlias = _typing.Literal["_final_percentage", b"_final_percentage"]  # noqa: Y015
     _WhichOneofReturnType__flat_final_percentage: _TypeAlias = _typing.Literal["flat_final_percentage"]  # noqa: Y015
     _WhichOneofArgType__flat_final_percentage: _TypeAlias = _typing.Literal["_flat_final_percentage", b"_flat_final_percentage"]  # noqa: Y015
+    _WhichOneofReturnType__hit_rate: _TypeAlias = _typing.Literal["hit_rate"]  # noqa: Y015
+    _WhichOneofArgType__hit_rate: _TypeAlias = _typing.Literal["_hit_rate", b"_hit_rate"]  # noqa: Y015
     _WhichOneofReturnType__largest_loss: _TypeAlias = _typing.Literal["largest_loss"]  # noqa: Y015
     _WhichOneofArgType__largest_loss: _TypeAlias = _typing.Literal["_largest_loss", b"_largest_loss"]  # noqa: Y015
     _WhichOneofReturnType__largest_win: _TypeAlias = _typing.Literal["largest_win"]  # noqa: Y015
     _WhichOneofArgType__largest_win: _TypeAlias = _typing.Literal["_largest_win", b"_largest_win"]  # noqa: Y015
+    _WhichOneofReturnType__objection: _TypeAlias = _typing.Literal["objection"]  # noqa: Y015
+    _WhichOneofArgType__objection: _TypeAlias = _typing.Literal["_objection", b"_objection"]  # noqa: Y015
     _WhichOneofReturnType__percent_profitable: _TypeAlias = _typing.Literal["percent_profitable"]  # noqa: Y015
     _WhichOneofArgType__percent_profitable: _TypeAlias = _typing.Literal["_percent_profitable", b"_percent_profitable"]  # noqa: Y015
     _WhichOneofReturnType__profit_factor: _TypeAlias = _typing.Literal["profit_factor"]  # noqa: Y015
@@ -770,13 +1038,19 @@ class Report(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__c_i) -> _WhichOneofReturnType__c_i | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__currency) -> _WhichOneofReturnType__currency | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__final_percentage) -> _WhichOneofReturnType__final_percentage | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__flat_final_percentage) -> _WhichOneofReturnType__flat_final_percentage | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hit_rate) -> _WhichOneofReturnType__hit_rate | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__largest_loss) -> _WhichOneofReturnType__largest_loss | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__largest_win) -> _WhichOneofReturnType__largest_win | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__objection) -> _WhichOneofReturnType__objection | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__percent_profitable) -> _WhichOneofReturnType__percent_profitable | None: ...
     @_typing.overload
@@ -871,9 +1145,11 @@ class Rating(_message.Message):
     NEAREST_FIELD_NUMBER: _builtins.int
     FLAT_MFP_FIELD_NUMBER: _builtins.int
     best: _builtins.str
-    """The first candidate by rank that meets every condition on every data set."""
+    """The first candidate by rank that is applicable on every data set."""
     nearest: _builtins.str
-    """If there is no best, the candidate that meets the most conditions."""
+    """If there is no best, the candidate that meets the most conditions. One with an objection
+    comes after all others.
+    """
     flat_mfp: _builtins.float
     """The mean final percentage of doing nothing."""
     @_builtins.property
@@ -921,6 +1197,7 @@ class RatedApproach(_message.Message):
     DOMINATED_BY_FIELD_NUMBER: _builtins.int
     CONDITIONS_MET_FIELD_NUMBER: _builtins.int
     APPLICABLE_FIELD_NUMBER: _builtins.int
+    OBJECTION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The approach's name."""
     rank: _builtins.int
@@ -936,7 +1213,9 @@ class RatedApproach(_message.Message):
     conditions_met: _builtins.int
     """Conditions passed, of six for each data set."""
     applicable: _builtins.bool
-    """Whether it passed them all."""
+    """Whether it passed them all, with no objection."""
+    objection: _builtins.str
+    """The first objection to its gain on any data set."""
     def __init__(
         self,
         *,
@@ -948,19 +1227,24 @@ class RatedApproach(_message.Message):
         dominated_by: _builtins.str | None = ...,
         conditions_met: _builtins.int = ...,
         applicable: _builtins.bool = ...,
+        objection: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_dominated_by", b"_dominated_by", "_mfp", b"_mfp", "dominated_by", b"dominated_by", "mfp", b"mfp"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_dominated_by", b"_dominated_by", "_mfp", b"_mfp", "_objection", b"_objection", "dominated_by", b"dominated_by", "mfp", b"mfp", "objection", b"objection"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dominated_by", b"_dominated_by", "_mfp", b"_mfp", "applicable", b"applicable", "conditions_met", b"conditions_met", "dominated_by", b"dominated_by", "efficient_by_c_i", b"efficient_by_c_i", "efficient_by_gain", b"efficient_by_gain", "mfp", b"mfp", "name", b"name", "rank", b"rank"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dominated_by", b"_dominated_by", "_mfp", b"_mfp", "_objection", b"_objection", "applicable", b"applicable", "conditions_met", b"conditions_met", "dominated_by", b"dominated_by", "efficient_by_c_i", b"efficient_by_c_i", "efficient_by_gain", b"efficient_by_gain", "mfp", b"mfp", "name", b"name", "objection", b"objection", "rank", b"rank"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__dominated_by: _TypeAlias = _typing.Literal["dominated_by"]  # noqa: Y015
     _WhichOneofArgType__dominated_by: _TypeAlias = _typing.Literal["_dominated_by", b"_dominated_by"]  # noqa: Y015
     _WhichOneofReturnType__mfp: _TypeAlias = _typing.Literal["mfp"]  # noqa: Y015
     _WhichOneofArgType__mfp: _TypeAlias = _typing.Literal["_mfp", b"_mfp"]  # noqa: Y015
+    _WhichOneofReturnType__objection: _TypeAlias = _typing.Literal["objection"]  # noqa: Y015
+    _WhichOneofArgType__objection: _TypeAlias = _typing.Literal["_objection", b"_objection"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__dominated_by) -> _WhichOneofReturnType__dominated_by | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mfp) -> _WhichOneofReturnType__mfp | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__objection) -> _WhichOneofReturnType__objection | None: ...
 
 Global___RatedApproach: _TypeAlias = RatedApproach  # noqa: Y015
 
@@ -978,6 +1262,11 @@ class Luck(_message.Message):
     OVERFITTING_PROBABILITY_FIELD_NUMBER: _builtins.int
     SPA_P_VALUE_FIELD_NUMBER: _builtins.int
     EDGE_FIELD_NUMBER: _builtins.int
+    DATASETS_FIELD_NUMBER: _builtins.int
+    TOO_SHORT_FIELD_NUMBER: _builtins.int
+    BEATS_FLAT_FIELD_NUMBER: _builtins.int
+    BEATS_HOLDING_FIELD_NUMBER: _builtins.int
+    DOUBTED_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """The data set's name."""
     days: _builtins.int
@@ -985,15 +1274,27 @@ class Luck(_message.Message):
     trials: _builtins.int
     """Approaches tried."""
     approach: _builtins.str
-    """The one with the highest Sharpe ratio."""
+    """The one with the strongest evidence."""
     deflated_sharpe_ratio: _builtins.float
     """The probability that its true Sharpe ratio is above what picking the best finds in noise."""
     overfitting_probability: _builtins.float
     """The probability that the best approach on half of the days is below median on the rest."""
     spa_p_value: _builtins.float
-    """Hansen's p-value for "no approach is better than staying flat"."""
+    """How often luck alone would let some approach on some data set beat both staying flat and
+    holding by as much.
+    """
     edge: _builtins.bool
-    """Whether that p-value is below 0.05."""
+    """Whether that p-value is below 0.05, and the gain is not doubted."""
+    datasets: _builtins.int
+    """How many data sets the p-value allows for."""
+    too_short: _builtins.bool
+    """True if no approach gained or lost on 20 days, so that nothing is claimed."""
+    beats_flat: _builtins.bool
+    """Whether it beats staying flat by more than luck would."""
+    beats_holding: _builtins.bool
+    """Whether it beats holding its average position by more than luck would."""
+    doubted: _builtins.bool
+    """Whether there is an objection to its gain."""
     def __init__(
         self,
         *,
@@ -1005,10 +1306,15 @@ class Luck(_message.Message):
         overfitting_probability: _builtins.float | None = ...,
         spa_p_value: _builtins.float | None = ...,
         edge: _builtins.bool = ...,
+        datasets: _builtins.int = ...,
+        too_short: _builtins.bool = ...,
+        beats_flat: _builtins.bool = ...,
+        beats_holding: _builtins.bool = ...,
+        doubted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_approach", b"_approach", "_deflated_sharpe_ratio", b"_deflated_sharpe_ratio", "_overfitting_probability", b"_overfitting_probability", "_spa_p_value", b"_spa_p_value", "approach", b"approach", "deflated_sharpe_ratio", b"deflated_sharpe_ratio", "overfitting_probability", b"overfitting_probability", "spa_p_value", b"spa_p_value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approach", b"_approach", "_deflated_sharpe_ratio", b"_deflated_sharpe_ratio", "_overfitting_probability", b"_overfitting_probability", "_spa_p_value", b"_spa_p_value", "approach", b"approach", "dataset", b"dataset", "days", b"days", "deflated_sharpe_ratio", b"deflated_sharpe_ratio", "edge", b"edge", "overfitting_probability", b"overfitting_probability", "spa_p_value", b"spa_p_value", "trials", b"trials"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approach", b"_approach", "_deflated_sharpe_ratio", b"_deflated_sharpe_ratio", "_overfitting_probability", b"_overfitting_probability", "_spa_p_value", b"_spa_p_value", "approach", b"approach", "beats_flat", b"beats_flat", "beats_holding", b"beats_holding", "dataset", b"dataset", "datasets", b"datasets", "days", b"days", "deflated_sharpe_ratio", b"deflated_sharpe_ratio", "doubted", b"doubted", "edge", b"edge", "overfitting_probability", b"overfitting_probability", "spa_p_value", b"spa_p_value", "too_short", b"too_short", "trials", b"trials"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__approach: _TypeAlias = _typing.Literal["approach"]  # noqa: Y015
     _WhichOneofArgType__approach: _TypeAlias = _typing.Literal["_approach", b"_approach"]  # noqa: Y015

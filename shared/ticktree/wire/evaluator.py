@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ticktree.datasets import Column, Criteria, Dataset, Market, Samples
-from ticktree.errors import InvalidInput
+from ticktree.datasets import OPTIONAL_COLUMNS, Column, Criteria, Dataset, Market, Samples
+from ticktree.errors import InvalidInput, LimitExceeded
+from ticktree.fills import JoinedFills
 from ticktree.results import (
     Condition,
     Evaluation,
@@ -34,6 +35,8 @@ _PAGE = 500
 # Small batches let sending and booking overlap. Many columns need large ones to pay their way.
 _BATCH_BYTES = range(1024 * 1024, 3 * 1024 * 1024)
 _COLUMN_BYTES = 2 * 1024
+_FILL_BYTES = 32
+_OPTIONAL_DOUBLES = [name for name in OPTIONAL_COLUMNS if name not in ("times", "rebase")]
 
 
 def _set_fields(message: Any) -> dict[str, Any]:
@@ -64,43 +67,83 @@ def _doubles(column: Column | None) -> Column | None:
     return None if column is None else np.asarray(column, "<f8")
 
 
-def batches(samples: Samples, first_index: int) -> Iterator[tuple[int, Samples]]:
+def batches(
+    samples: Samples, first_index: int, *, most_rows: int | None = None
+) -> Iterator[tuple[int, Samples]]:
     """Cut samples into parts that each fit a message, with the index of each part's first."""
-    others = [samples.times, samples.bids, samples.asks, samples.rebase, *samples.fills]
+    others = [*(getattr(samples, name) for name in OPTIONAL_COLUMNS), *samples.fills]
     count = 1 + len(samples.positions) + sum(column is not None for column in others)
     size = min(max(count * _COLUMN_BYTES, _BATCH_BYTES.start), _BATCH_BYTES.stop)
-    rows = max(size // (8 * count), 1)
+    rows = max(min(size // (8 * count), most_rows or size), 1)
     for start, part in samples.parts(rows):
-        yield first_index + start, part
+        yield from _fitting(first_index + start, part, 8 * count)
+
+
+def _fitting(first_index: int, samples: Samples, row_bytes: int) -> Iterator[tuple[int, Samples]]:
+    """Halve a part until its lists of fills fit too."""
+    fills = sum(len(each.rows) for each in samples.fills if isinstance(each, JoinedFills))
+    if not fills or len(samples) * row_bytes + fills * _FILL_BYTES <= _BATCH_BYTES.stop:
+        yield first_index, samples
+    elif half := len(samples) // 2:
+        yield from _fitting(first_index, samples[:half], row_bytes)
+        yield from _fitting(first_index + half, samples[half:], row_bytes)
+    else:
+        raise LimitExceeded(
+            f"Sample {first_index} has {fills:,} fills, and a message to a server holds"
+            f" {(_BATCH_BYTES.stop - row_bytes) // _FILL_BYTES:,}."
+        )
+
+
+def _approach_parts(positions: Column, fills: Column | JoinedFills | None) -> Parts:
+    if not isinstance(fills, JoinedFills):
+        return columns.fields(pb.Positions, values=positions, fills=_doubles(fills))
+    listed = columns.fields(
+        pb.Fills, rows=fills.rows, quantities=fills.quantities, prices=fills.prices, fees=fills.fees
+    )
+    return columns.field(pb.Positions, "fill_list", listed)
 
 
 def batch_parts(first_index: int, samples: Samples, dataset: str = "") -> Parts:
     """The wire form of a SampleBatch."""
     kind = pb.SampleBatch
     parts: Parts = [kind(dataset=dataset, first_index=first_index).SerializeToString()]
-    parts += columns.fields(
-        kind,
-        prices=_doubles(samples.prices),
-        times_ns=samples.times,
-        bids=_doubles(samples.bids),
-        asks=_doubles(samples.asks),
-        rebase=samples.rebase,
-    )
+    doubles = {name: _doubles(getattr(samples, name)) for name in ("prices", *_OPTIONAL_DOUBLES)}
+    parts += columns.fields(kind, times_ns=samples.times, rebase=samples.rebase, **doubles)
     positions = np.asarray(samples.positions, "<f8")
     if len(positions) > 1 and all(column is None for column in samples.fills):
         return parts + columns.field(kind, "position_matrix", columns.packed(positions))
     for values, fills in zip_longest(positions, samples.fills):
-        own = columns.fields(pb.Positions, values=values, fills=_doubles(fills))
-        parts += columns.field(kind, "positions", own)
+        parts += columns.field(kind, "positions", _approach_parts(values, fills))
     return parts
 
 
-def samples_from_proto(batch: pb.SampleBatch) -> Samples:
-    def optional(column: Sequence[Any]) -> Column | None:
-        return np.asarray(column) if column else None
+def _optional(column: Sequence[Any]) -> Column | None:
+    return np.asarray(column) if column else None
 
+
+def _fills_from_proto(approach: pb.Positions) -> Column | JoinedFills | None:
+    if not approach.HasField("fill_list"):
+        return _optional(approach.fills)
+    if approach.values or approach.fills:
+        raise InvalidInput("fill_list replaces an approach's values and fills.")
+    listed, count = approach.fill_list, len(approach.fill_list.quantities)
+    return JoinedFills(
+        np.asarray(listed.rows, np.int64),
+        np.asarray(listed.quantities, np.float64),
+        np.asarray(listed.prices) if listed.prices else np.full(count, np.nan),
+        np.asarray(listed.fees) if listed.fees else np.zeros(count),
+    )
+
+
+def samples_from_proto(batch: pb.SampleBatch) -> Samples:
     prices = np.asarray(batch.prices)
-    positions: Any = [np.asarray(each.values) for each in batch.positions]
+    fills = [_fills_from_proto(each) for each in batch.positions]
+    positions: Any = [
+        np.broadcast_to(0.0, len(prices))
+        if isinstance(own, JoinedFills)
+        else np.asarray(each.values)
+        for each, own in zip(batch.positions, fills, strict=True)
+    ]
     if matrix := batch.position_matrix:
         if positions or not len(prices) or len(matrix) % len(prices):
             raise InvalidInput(
@@ -110,11 +153,10 @@ def samples_from_proto(batch: pb.SampleBatch) -> Samples:
     return Samples(
         prices,
         positions,
-        optional(batch.times_ns),
-        optional(batch.bids),
-        optional(batch.asks),
-        optional(batch.rebase),
-        [optional(positions.fills) for positions in batch.positions],
+        times=_optional(batch.times_ns),
+        rebase=_optional(batch.rebase),
+        fills=fills,
+        **{name: _optional(getattr(batch, name)) for name in _OPTIONAL_DOUBLES},
     )
 
 
@@ -149,10 +191,10 @@ class EvaluateRequests:
 def rank_requests(reports: Iterable[Report]) -> list[pb.RankRequest]:
     """Only the fields that the rating reads are sent."""
     standings: Iterator[Any] = (standing(report)._asdict() for report in reports)
-    return [pb.RankRequest(reports=page) for page in _pages(standings)]
+    return [pb.RankRequest(reports=page) for page in in_pages(standings)]
 
 
-def _pages(items: Iterable[T]) -> Iterator[list[T]]:
+def in_pages(items: Iterable[T]) -> Iterator[list[T]]:
     rest = iter(items)
     while page := list(islice(rest, _PAGE)):
         yield page
@@ -171,12 +213,12 @@ _LAYOUTS: dict[type[Result], Any] = {
 }
 
 
-def _values(result: Result) -> Any:
+def result_values(result: Result) -> Any:
     names, getter, _ = _LAYOUTS[type(result)]
     return dict(zip(names, getter(result), strict=True))
 
 
-def _read(kind: type[R], message: Any) -> R:
+def read_result(kind: type[R], message: Any) -> R:
     _, getter, optional = _LAYOUTS[kind]
     values = list(getter(message))
     for place, name in optional:
@@ -187,33 +229,33 @@ def _read(kind: type[R], message: Any) -> R:
 
 def report_values(report: Report) -> Any:
     """A report as the dictionary that protobuf builds its message from."""
-    values = _values(report)
-    values["conditions"] = [_values(condition) for condition in report.conditions]
-    values["open_trade"] = report.open_trade and _values(report.open_trade)
+    values = result_values(report)
+    values["conditions"] = [result_values(condition) for condition in report.conditions]
+    values["open_trade"] = report.open_trade and result_values(report.open_trade)
     return values
 
 
 def report_from_proto(message: pb.Report) -> Report:
-    report = _read(Report, message)
-    report.conditions = [_read(Condition, condition) for condition in message.conditions]
-    report.open_trade = _read(OpenTrade, message.open_trade) if report.open_trade else None
+    report = read_result(Report, message)
+    report.conditions = [read_result(Condition, condition) for condition in message.conditions]
+    report.open_trade = read_result(OpenTrade, message.open_trade) if report.open_trade else None
     report.notes = list(message.notes)
     return report
 
 
 def rating_pages(rating: Rating) -> Iterator[pb.Rating]:
-    for page in _pages(map(_values, rating.approaches)):
-        yield pb.Rating(**_values(rating) | {"approaches": page})
+    for page in in_pages(map(result_values, rating.approaches)):
+        yield pb.Rating(**result_values(rating) | {"approaches": page})
 
 
 def rating_from_pages(pages: Sequence[pb.RankResponse] | Sequence[pb.EvaluateResponse]) -> Rating:
-    rated = [_read(RatedApproach, each) for page in pages for each in page.rating.approaches]
-    return replace(_read(Rating, pages[0].rating), approaches=rated)
+    rated = [read_result(RatedApproach, each) for page in pages for each in page.rating.approaches]
+    return replace(read_result(Rating, pages[0].rating), approaches=rated)
 
 
 def evaluation_pages(evaluation: Evaluation) -> Iterator[pb.EvaluateResponse]:
-    ratings, luck = rating_pages(evaluation.rating), _pages(map(_values, evaluation.luck))
-    for reports in _pages(map(report_values, evaluation.reports)):
+    ratings, luck = rating_pages(evaluation.rating), in_pages(map(result_values, evaluation.luck))
+    for reports in in_pages(map(report_values, evaluation.reports)):
         yield pb.EvaluateResponse(reports=reports, rating=next(ratings, None), luck=next(luck, []))
 
 
@@ -221,5 +263,5 @@ def evaluation_from_pages(pages: Sequence[pb.EvaluateResponse]) -> Evaluation:
     return Evaluation(
         [report_from_proto(report) for page in pages for report in page.reports],
         rating_from_pages(pages),
-        [_read(Luck, luck) for page in pages for luck in page.luck],
+        [read_result(Luck, luck) for page in pages for luck in page.luck],
     )
