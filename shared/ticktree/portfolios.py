@@ -98,3 +98,14 @@ class Portfolio:
     overfitting_probability: float | None = None
     too_short: bool = False
     edge: bool = False
+
+
+@dataclass(slots=True)
+class RunningTotal:
+    """The few figures of a `Portfolio` that a tracker is told after every sample."""
+
+    approach: str
+    currency: str
+    net_profit: float
+    max_drawdown: float
+    current_drawdown: float

@@ -352,3 +352,41 @@ class PeriodReturn(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__total_return) -> _WhichOneofReturnType__total_return | None: ...
 
 Global___PeriodReturn: _TypeAlias = PeriodReturn  # noqa: Y015
+
+@_typing.final
+class RunningTotal(_message.Message):
+    """The few figures of a portfolio that Track sends after every message."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APPROACH_FIELD_NUMBER: _builtins.int
+    CURRENCY_FIELD_NUMBER: _builtins.int
+    NET_PROFIT_FIELD_NUMBER: _builtins.int
+    MAX_DRAWDOWN_FIELD_NUMBER: _builtins.int
+    CURRENT_DRAWDOWN_FIELD_NUMBER: _builtins.int
+    approach: _builtins.str
+    """The approach's name."""
+    currency: _builtins.str
+    """The currency of every amount here, if one was named."""
+    net_profit: _builtins.float
+    """The total gain, in money."""
+    max_drawdown: _builtins.float
+    """The largest fall of the total from a peak, in money."""
+    current_drawdown: _builtins.float
+    """How far the total is below its highest, in money."""
+    def __init__(
+        self,
+        *,
+        approach: _builtins.str = ...,
+        currency: _builtins.str = ...,
+        net_profit: _builtins.float = ...,
+        max_drawdown: _builtins.float = ...,
+        current_drawdown: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approach", b"approach", "currency", b"currency", "current_drawdown", b"current_drawdown", "max_drawdown", b"max_drawdown", "net_profit", b"net_profit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunningTotal: _TypeAlias = RunningTotal  # noqa: Y015
