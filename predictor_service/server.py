@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry
 
 from predictor_service.core.instrument import compile_kernels
 from predictor_service.options import PredictorOptions
-from predictor_service.predictor import Predictor
+from predictor_service.predictor import Replica
 from predictor_service.replica.background import Background
 from predictor_service.rpc.servicer import SERVICE, PredictorServicer
 from predictor_service.rpc.streams import POLL_SECONDS, Streams
@@ -23,22 +23,31 @@ def assembled(settings: ServerSettings, options: PredictorOptions) -> Iterator[S
     """A server that has compiled its kernels and is ready to start."""
     registry = CollectorRegistry()
     with closing(open_store(options)) as store:
-        predictor = Predictor(store, options, registry)
-        registry.register(InstrumentMetrics(predictor))
-        upkeep, streams = Background(predictor), Streams(predictor, settings.max_streams)
+        replica = Replica(store, options, registry)
+
+        def store_is_up() -> bool:
+            return replica.counters.store_up
+
+        registry.register(
+            InstrumentMetrics(replica.names, replica.status, store_is_up, options.metric_instruments)
+        )
+        background = Background(
+            store, replica.cache, replica.journal, replica.counters, replica.audit
+        )
+        streams = Streams(replica, settings.max_streams)
         try:
-            upkeep.start()
-            upkeep.repeat(streams.poll, POLL_SECONDS)
+            background.start()
+            background.repeat(streams.poll, POLL_SECONDS)
             compile_kernels()
             yield Server(
                 settings,
                 SERVICE,
-                PredictorServicer(predictor, streams).methods(),
+                PredictorServicer(replica, streams).methods(),
                 registry=registry,
-                ready=lambda: predictor.counters.store_up,
+                ready=store_is_up,
             )
         finally:
-            upkeep.stop()
+            background.stop()
             streams.close()
             logs.flush()
 

@@ -1,6 +1,5 @@
 """This replica's copies of instruments. Dropping one is always safe: the store has it all."""
 
-import struct
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,10 +9,6 @@ from predictor_service.core.instrument import Instrument
 
 # Trimming sorts every copy, so a full cache must not do it at each load.
 _SLACK = 1.25
-_skipped = struct.Struct("<8xqq").unpack_from  # From the start of an OUTCOME.
-
-# What became of a batch: an OUTCOME's bytes, and the copy's head and generation at that moment.
-Observed = tuple[bytes, bytes, int]
 
 
 @dataclass(slots=True, eq=False)
@@ -30,21 +25,11 @@ class CachedInstrument:
     snapshot_bytes: int = 0
     log_bytes: int = 0
     log_entries: int = 0
+    # Whether that snapshot was taken in an older format.
+    snapshot_outdated: bool = False
     # Ticks that this replica skipped.
     skipped_repeated: int = 0
     skipped_older: int = 0
-
-    def lacks(self, generation: int, acknowledged: int) -> bool:
-        """Whether it has fewer ticks than a caller was told that this generation has."""
-        assert self.instrument is not None
-        return generation == self.generation and self.instrument.ticks < acknowledged
-
-    def observed(self, outcome: bytes) -> Observed:
-        """Count what a batch's OUTCOME says was skipped, and make its answer."""
-        repeated, older = _skipped(outcome)
-        self.skipped_repeated += repeated
-        self.skipped_older += older
-        return outcome, self.head, self.generation
 
 
 class Cache(dict[str, CachedInstrument]):

@@ -1,7 +1,8 @@
 """Keeps copies level with the store's log, which is the one order that all replicas share."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from operator import attrgetter
 from time import monotonic, sleep
 
@@ -10,8 +11,8 @@ from predictor_service.formats import entries, snapshots
 from predictor_service.replica.cache import Cache, CachedInstrument
 from predictor_service.replica.tasks import Task
 from predictor_service.store import heads
-from predictor_service.store.contract import ENTRY_OVERHEAD, CatchUp, Reply, Request, Store, reading
-from predictor_service.telemetry.counters import Counters
+from predictor_service.store.contract import ENTRY_OVERHEAD, CatchUp, Reply, Request, Store
+from predictor_service.replica.counters import Counters
 from ticktree.errors import DataLoss, NotFound, TicktreeError, Unavailable, Unsupported
 from ticktree.names import check_name
 from ticktree.runtime.logs import log
@@ -26,40 +27,75 @@ _SLOWEST_BYTES_A_SECOND = 2e6
 # History pauses for this multiple of its working time, for so long after the last live tick.
 _HISTORY_PAUSES, _LIVE_SECONDS, _LONGEST_PAUSE_SECONDS = 3, 0.1, 0.01
 
+# Many requests go in a few round trips at once, so that the store serves one while the next is
+# prepared.
+_MOST_ROUND_TRIPS, _LEAST_A_ROUND_TRIP = 8, 64
+
 _by_name, _copy_of = attrgetter("name"), attrgetter("copy")
+
+
+@dataclass(slots=True)
+class _RoundTrip:
+    """Requests that are on their way to the store, each with the task that made it."""
+
+    tasks: list[Task]
+    requests: list[Request]
+    sent_at: float
+    replies: Callable[[], list[Reply]]
 
 
 class Journal:
     def __init__(self, store: Store, cache: Cache, counters: Counters) -> None:
         self._store, self._cache, self._counters = store, cache, counters
         self.snapshots_due: dict[CachedInstrument, None] = {}
+        # When live ticks last came, by `time.monotonic()`.
         self.live_at = 0.0
 
     def run(self, tasks: Sequence[Task], deadline: float) -> None:
-        """Run tasks on different instruments together. Each ends done, or with its `error` set."""
-        now, held = monotonic(), []
+        """Run tasks on different instruments together. Each ends done, or with its `error` set.
+
+        Those whose copy is loaded and free go first, so that they wait for no other task.
+        """
+        cache, now = self._cache, monotonic()
+        ready, others = [], []
+        for task in tasks:
+            copy = task.copy = cache[task.name]
+            copy.used = now
+            if copy.instrument is not None and copy.lock.acquire(False):
+                ready.append(task)
+            else:
+                others.append(task)
+        if ready:
+            # A shard that does not answer must leave time for the other shards' tasks.
+            spare = max(deadline - now, 0) / 3 if len(tasks) > 1 else 0
+            self._run_locked(ready, deadline - spare, deadline)
+        if others:
+            self._run_locked(self._lock(others, deadline), deadline, deadline)
+
+    def _lock(self, tasks: list[Task], deadline: float) -> list[Task]:
+        """Wait for the tasks' copies in order of name, so that two callers cannot deadlock."""
+        locked = []
+        for task in sorted(tasks, key=_by_name):
+            if task.copy.lock.acquire(True, max(deadline - monotonic(), 0)):
+                locked.append(task)
+            else:
+                task.error = Unavailable(f"{task.name!r} is too busy to answer in time.")
+        return locked
+
+    def _run_locked(self, tasks: list[Task], first_deadline: float, deadline: float) -> None:
         try:
-            # Locks are taken in order of name, so that two callers cannot block each other.
-            for task in sorted(tasks, key=_by_name) if len(tasks) > 1 else tasks:
-                copy = task.copy = self._cache[task.name]
-                copy.used = now
-                if copy.lock.acquire(False) or copy.lock.acquire(
-                    True, max(deadline - monotonic(), 0)
-                ):
-                    held.append(task)
-                else:
-                    task.error = Unavailable(f"{task.name!r} is too busy to answer in time.")
-            pending = self._round(held, deadline)
+            busy_since = monotonic()
+            pending = self._round(tasks, first_deadline, False)
             while pending:
-                if len(held) == 1 and held[0].is_history:
-                    now = self._give_way(now)
-                pending = self._round(pending, deadline, late=monotonic() >= deadline)
+                if len(tasks) == 1 and tasks[0].is_history:
+                    busy_since = self._give_way(busy_since)
+                pending = self._round(pending, deadline, monotonic() >= deadline)
         except BaseException:
-            for task in held:
+            for task in tasks:
                 task.copy.instrument = None  # It may have been left half changed.
             raise
         finally:
-            self._cache.release(map(_copy_of, held))
+            self._cache.release(map(_copy_of, tasks))
 
     def _give_way(self, busy_since: float) -> float:
         """While live ticks are coming, history leaves them most of the processor and the store."""
@@ -68,52 +104,66 @@ class Journal:
             sleep(min(_HISTORY_PAUSES * (now - busy_since), _LONGEST_PAUSE_SECONDS))
         return monotonic()
 
-    def _round(self, tasks: list[Task], deadline: float, late: bool = False) -> list[Task]:
-        """One round trip. Returns the tasks that need another.
+    def _round(self, tasks: list[Task], deadline: float, late: bool) -> list[Task]:
+        """Ask the store once for each task. Returns the tasks that must ask again."""
+        count = len(tasks)
+        if count > _LEAST_A_ROUND_TRIP and self._store.overlaps_round_trips:
+            size = max(_LEAST_A_ROUND_TRIP, -(-count // _MOST_ROUND_TRIPS))
+            parts = (tasks[start : start + size] for start in range(0, count, size))
+            round_trips = [self._send(part, deadline, late) for part in parts]
+            return [task for each in round_trips if each for task in self._receive(each)]
+        round_trip = self._send(tasks, deadline, late)
+        return self._receive(round_trip) if round_trip else []
 
-        If it is `late`, only tasks that need none can still end well.
-        """
-        sent, requests = [], []
+    def _send(self, tasks: list[Task], deadline: float, late: bool) -> _RoundTrip | None:
+        """If it is `late`, only tasks that need nothing more of the store can still end well."""
+        asking, requests = [], []
+        token = heads.new_token()  # Different logs may share one.
         for task in tasks:
             try:
                 if late and not (task.fresh and task.copy.instrument):
                     raise _too_late(task.name)
-                if request := self._request(task, deadline):
+                if request := self._request(task, token, deadline):
                     if late:
                         raise _too_late(task.name)
-                    sent.append(task)
+                    asking.append(task)
                     requests.append(request)
             except TicktreeError as error:
                 task.error = error
-        if not sent:
-            return []
-        start = monotonic()
-        replies = self._store.exchange(requests, deadline)()
-        self._counters.store_seconds.observe(monotonic() - start)
+        if not requests:
+            return None
+        return _RoundTrip(asking, requests, monotonic(), self._store.exchange(requests, deadline))
+
+    def _receive(self, round_trip: _RoundTrip) -> list[Task]:
+        """Apply what the store said. Returns the tasks that have not ended, well or not."""
+        replies = round_trip.replies()
+        self._counters.store_seconds.observe(monotonic() - round_trip.sent_at)
         pending = []
-        for task, request, reply in zip(sent, requests, replies, strict=True):
-            if not self.settle(task, request, reply):
+        for task, request, reply in zip(
+            round_trip.tasks, round_trip.requests, replies, strict=True
+        ):
+            try:
+                if type(reply) is bytes:
+                    task.fresh = True
+                    if request.entry and self._apply(task, reply, request.entry, True):
+                        continue
+                elif self._catch_up(task, request, reply):
+                    continue
                 pending.append(task)
+            except Unavailable as error:
+                self._counters.store_errors += 1
+                task.error = error
+            except TicktreeError as error:
+                task.copy.instrument, task.error = None, _about(task.name, error)
         return pending
 
-    def settle(self, task: Task, request: Request, reply: Reply) -> bool:
-        """Apply what the store said. Returns whether the task has ended, well or not."""
-        try:
-            return self._take(task, request, reply)
-        except Unavailable as error:
-            self._counters.store_errors += 1
-            task.error = error
-        except TicktreeError as error:
-            task.copy.instrument, task.error = None, _about(task.name, error)
-        return True
-
-    def _request(self, task: Task, deadline: float) -> Request | None:
+    def _request(self, task: Task, token: bytes, deadline: float) -> Request | None:
         """What to ask the store next, or None if that finished the task."""
         copy = task.copy
         instrument = copy.instrument or self._load(task, deadline)
         if task.loaded_at and not task.fresh:
             # Nothing may be appended to a log that turns out to be damaged, or too new to read.
-            return reading(task.name, copy.head)
+            return Request(task.name, copy.head)
         try:
             entry = task.next_entry(instrument)
         except TicktreeError:
@@ -121,22 +171,24 @@ class Journal:
                 raise
             entry = b""
         if entry:
-            epoch = copy.head[heads.EPOCH]
+            # Either way the epoch has this release's format, which shuts older releases out.
             if task.revises:
                 epoch = heads.epoch(copy.generation, instrument.revision + 1)
-            return task.name, copy.head, entry, epoch, heads.new_token()
+            else:
+                epoch = heads.OWN_FORMAT + copy.head[heads.GENERATION_AND_REVISION]
+            return Request(task.name, copy.head, entry, epoch, token)
         if not task.fresh:
-            return reading(task.name, copy.head)
+            return Request(task.name, copy.head)
         task.finish(instrument)
         return None
 
     def _load(self, task: Task, deadline: float) -> Instrument:
         copy = task.copy
         try:
-            loaded = self._store.load(check_name(task.name, "instrument"), deadline)
-            if loaded is None:
-                raise _not_found(task.name)
-            head, snapshot = loaded
+            stored = self._store.load(check_name(task.name, "instrument"), deadline)
+            if stored is None:
+                raise not_found(task.name)
+            head, snapshot = stored.head, stored.data
             heads.check(head)
             instrument = snapshots.decode(snapshot)
         except TicktreeError as error:
@@ -145,65 +197,61 @@ class Journal:
         self._cache.make_room(instrument.memory_bytes)
         copy.instrument, copy.head, copy.generation = instrument, head, heads.generation_of(head)
         copy.snapshot_bytes, copy.log_bytes, copy.log_entries = len(snapshot), 0, 0
+        copy.snapshot_outdated = not head.startswith(heads.OWN_FORMAT)
         task.fresh, task.reloaded_in_vain, task.loaded_at = False, task.loaded_at == head, head
         return instrument
 
-    def _take(self, task: Task, request: Request, reply: Reply) -> bool:
-        _, known, sent, _, token = request
-        if type(reply) is bytes:
-            task.fresh = True
-            return bool(sent) and self._apply(task, reply, sent, own=True)
+    def _catch_up(self, task: Task, request: Request, reply: Reply) -> bool:
+        """Apply the entries that the copy lacked. Returns whether that finished the task."""
+        known = request.known
         if not isinstance(reply, CatchUp):
-            raise reply if isinstance(reply, TicktreeError) else _not_found(task.name)
+            raise reply if isinstance(reply, TicktreeError) else not_found(task.name)
         heads.check(reply.head)
         if reply.first != known:
             self._lose_track(task, reply)
             return False
         if not reply.entries:
             raise DataLoss("The end of the log is missing.")
-        task.fresh = reply.entries[-1][0] == reply.head
+        task.fresh = reply.entries[-1].head == reply.head
         done = False
-        for index, (head, entry) in enumerate(reply.entries, int(known[heads.INDEX]) + 1):
-            heads.check(head)
+        for index, entry in enumerate(reply.entries, int(known[heads.INDEX]) + 1):
+            heads.check(head := entry.head)
             if int(head[heads.INDEX]) != index:
                 raise DataLoss("An entry of the log is missing.")
-            done |= self._apply(task, head, entry, own=head[heads.TOKEN] == token)
+            done |= self._apply(task, head, entry.data, head[heads.TOKEN] == request.token)
         return done
 
-    def move_on(
-        self, copy: CachedInstrument, head: bytes, entry: bytes, may_snapshot: bool
-    ) -> None:
-        """Count an entry that is about to be applied."""
+    def _apply(self, task: Task, head: bytes, entry: bytes, own: bool) -> bool:
+        """Apply an entry, the task's own or another's. Returns whether that finished the task."""
+        copy = task.copy
+        instrument = copy.instrument
+        assert instrument is not None
         copy.head = head
         copy.log_entries += 1
         size = copy.log_bytes = copy.log_bytes + len(entry) + ENTRY_OVERHEAD
-        if size > LEAST_LOG_BYTES and size > copy.snapshot_bytes and may_snapshot:
+        outweighs = size > LEAST_LOG_BYTES and size > copy.snapshot_bytes
+        if (outweighs and (own or task.loaded_at)) or (copy.snapshot_outdated and own):
             self.snapshots_due[copy] = None
-
-    def _apply(self, task: Task, head: bytes, entry: bytes, own: bool) -> bool:
-        instrument = task.copy.instrument
-        assert instrument is not None
-        self.move_on(task.copy, head, entry, own or bool(task.loaded_at))
         if own:
-            return task.landed(instrument, entry)
+            return task.committed(instrument, entry)
         entries.apply(instrument, entry)
         return False
 
-    def _lose_track(self, task: Task, lag: CatchUp) -> None:
+    def _lose_track(self, task: Task, reply: CatchUp) -> None:
         """The copy's head is not in the log: it was trimmed, replaced, or lost."""
         copy, known = task.copy, task.copy.head
         copy.instrument = None
         if task.reloaded_in_vain and task.loaded_at == known:
             raise DataLoss("The log does not follow on from the snapshot.")
-        trimmed = lag.first[heads.INDEX] > known[heads.INDEX]
-        if lag.head[heads.LINEAGE] == known[heads.LINEAGE] and not trimmed:
+        trimmed = reply.first[heads.INDEX] > known[heads.INDEX]
+        if reply.head[heads.GENERATION] == known[heads.GENERATION] and not trimmed:
             self._counters.rewinds += 1
             log(
                 "log_went_backwards",
                 logging.ERROR,
                 instrument=task.name,
                 entries_known=int(known[heads.INDEX]),
-                entries_stored=int(lag.head[heads.INDEX]),
+                entries_stored=int(reply.head[heads.INDEX]),
             )
 
     def write_snapshot(self, copy: CachedInstrument) -> None:
@@ -211,6 +259,8 @@ class Journal:
         with copy.lock:
             if copy.instrument is None or not copy.log_entries:
                 return
+            if not copy.head.startswith(heads.OWN_FORMAT):
+                return  # An older release may still be writing this log, and must be able to load.
             head, log_bytes, log_entries = copy.head, copy.log_bytes, copy.log_entries
             frozen = snapshots.freeze(copy.instrument)
         snapshot = snapshots.seal(frozen)
@@ -220,7 +270,7 @@ class Journal:
         if self._store.checkpoint(copy.name, snapshot, head, keep, deadline):
             self._counters.snapshots += 1
         with copy.lock:
-            copy.snapshot_bytes = len(snapshot)
+            copy.snapshot_bytes, copy.snapshot_outdated = len(snapshot), False
             copy.log_bytes = max(copy.log_bytes - log_bytes, 0)
             copy.log_entries = max(copy.log_entries - log_entries, 0)
             if copy.log_bytes <= max(len(snapshot), LEAST_LOG_BYTES):
@@ -231,7 +281,7 @@ def _too_late(name: str) -> Unavailable:
     return Unavailable(f"The store did not catch {name!r} up in time.")
 
 
-def _not_found(name: str) -> NotFound:
+def not_found(name: str) -> NotFound:
     return NotFound(f"There is no instrument called {name!r}.")
 
 

@@ -1,25 +1,19 @@
-"""Converts an ObserveRequest to batches, and what became of them to an ObserveResponse."""
+"""Converts an ObserveRequest to batches, and their results to an ObserveResponse."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 from operator import attrgetter
-from time import monotonic, time_ns
-from typing import Any
 
 from predictor_service.core import records
+from predictor_service.core.engine import Records
 from predictor_service.core.instrument import decisions_of
-from predictor_service.predictor import Predictor
-from predictor_service.replica.cache import Observed
-from predictor_service.replica.tasks import LIVE_TICKS, Batch, Observe
+from predictor_service.replica.observing import BatchResult, ObserveOptions, SentBatch
 from predictor_service.rpc.codec import record_encoder, with_repeated_as_bytes
-from ticktree.errors import InvalidInput, LimitExceeded, TicktreeError
+from ticktree.errors import LimitExceeded, TicktreeError
 from ticktree.status import code_of
-from ticktree.ticks import CLOCK_TOLERANCE_NS, Ticks
+from ticktree.ticks import Ticks
 from ticktree.v1 import predictor_pb2 as pb
 from ticktree.wire.predictor import MAX_BATCHES, MAX_DECISIONS, fill_decisions
-
-# Each batch's instrument, and what became of the batch.
-Endings = Iterable[tuple[str, Observed | TicktreeError]]
 
 # Indexed by whether the outcome has a trigger.
 _ENCODERS = [record_encoder(records.OUTCOME, pb.Result, without) for without in ({"trigger"}, ())]
@@ -27,88 +21,45 @@ _HAS_TRIGGER = records.OUTCOME.fields["has_trigger"][1]  # type: ignore[index]
 
 _RawRequest = with_repeated_as_bytes(pb.ObserveRequest, pb.TickBatch)
 _RawResponse = with_repeated_as_bytes(pb.ObserveResponse, pb.ObserveResponse)
-_batch_of = attrgetter(
-    "instrument", "first_row", "acknowledged_generation", "acknowledged_ticks", *Ticks._fields
-)
-_TIMES = 4
+_columns_of = attrgetter(*Ticks._fields)
 
 
-def observe(
-    predictor: Predictor, request: pb.ObserveRequest, deadline: float
-) -> tuple[bytes, Endings, list[TicktreeError]]:
-    """The response's wire form, how each batch ended, and the errors among those."""
-    start, latest_ns = monotonic(), time_ns() + CLOCK_TOLERANCE_NS
-    if (given := len(request.batches)) > MAX_BATCHES:
-        raise LimitExceeded(f"A request may have {MAX_BATCHES:,} batches, not {given:,}.")
+def options_of(request: pb.ObserveRequest) -> ObserveOptions:
+    return ObserveOptions(request.all_decisions, request.triggers, request.validate_only)
+
+
+def batches_of(request: pb.ObserveRequest) -> list[SentBatch]:
+    """Refuses a request whose response might not fit a message."""
     raw = _RawRequest.FromString(request.SerializeToString())
-    batches: list[Any] = list(map(_batch_of, raw.batches[:]))
-    names, longest, ticks = [], 0, 0
-    for batch in batches:
-        names.append(batch[0])
-        ticks += (count := len(batch[_TIMES]) // 8)
-        if count > longest:
-            longest = count
-    all_decisions, validate_only = raw.all_decisions, raw.validate_only
-    if all_decisions and ticks > MAX_DECISIONS:
+    if (given := len(messages := raw.batches)) > MAX_BATCHES:
+        raise LimitExceeded(f"A request may have {MAX_BATCHES:,} batches, not {given:,}.")
+    if raw.all_decisions and sum(len(each.times_ns) for each in request.batches) > MAX_DECISIONS:
         raise LimitExceeded(f"With all_decisions, a request may have {MAX_DECISIONS:,} ticks.")
-    if len(names) > 1 and not validate_only and len(set(names)) < len(names):
-        raise InvalidInput("A request may have only one batch for each instrument.")
-
-    if all_decisions or validate_only:
-        endings: list[Any] = [None] * len(batches)
-    else:
-        endings = predictor.express.observe(batches, latest_ns, raw.triggers, deadline)
-    tasks = (
-        _run_tasks(predictor, raw, batches, endings, latest_ns, deadline) if None in endings else {}
-    )
-
-    results, errors = [], []
-    for place, ending in enumerate(endings):
-        if not isinstance(ending, TicktreeError):
-            outcome, _, generation = ending
-            result = _opening(names[place], generation) + _ENCODERS[outcome[_HAS_TRIGGER]](outcome)
-            results.append(result + _decisions(tasks[place]) if all_decisions else result)
-        else:
-            errors.append(ending)
-            failure = pb.Result(instrument=names[place], error=error_to_proto(ending))
-            results.append(failure.SerializeToString())
-    response: bytes = _RawResponse(results=results).SerializeToString()
-
-    counters = predictor.counters
-    counters.batch_errors += len(errors)
-    if not validate_only:
-        counters.ticks_received += ticks
-        if 0 < longest <= LIVE_TICKS and len(errors) < len(results):
-            predictor.journal.live_at = start
-            counters.decision_seconds.observe(monotonic() - start)
-    return response, zip(names, endings, strict=True), errors
+    return [
+        SentBatch(
+            each.instrument,
+            _columns_of(each),
+            each.first_row,
+            each.acknowledged_generation,
+            each.acknowledged_ticks,
+        )
+        for each in messages[:]
+    ]
 
 
-def _run_tasks(
-    predictor: Predictor,
-    raw: Any,
-    batches: list[Batch],
-    endings: list[Any],
-    latest_ns: int,
-    deadline: float,
-) -> dict[int, Observe]:
-    """Fill in the endings that are None. Returns the tasks that it took, by place."""
-    tasks = {}
-    for place, batch in enumerate(batches):
-        if endings[place] is None:
-            try:
-                tasks[place] = Observe(batch, latest_ns, raw.all_decisions, raw.triggers)
-            except InvalidInput as error:
-                endings[place] = error
-    if raw.validate_only:
-        for task in tasks.values():
-            task.validate_only = True
-            predictor.journal.run([task], deadline)
-    else:
-        predictor.journal.run(list(tasks.values()), deadline)
-    for place, task in tasks.items():
-        endings[place] = task.conclude(predictor.audit)
-    return tasks
+def response_of(results: Sequence[BatchResult]) -> bytes:
+    """The wire form of an ObserveResponse."""
+    encoded = []
+    for result in results:
+        if result.error:
+            failure = pb.Result(instrument=result.name, error=error_to_proto(result.error))
+            encoded.append(failure.SerializeToString())
+            continue
+        outcome = result.outcome
+        wire = _opening(result.name, result.generation) + _ENCODERS[outcome[_HAS_TRIGGER]](outcome)
+        encoded.append(wire if result.rows is None else wire + _decisions(result.rows))
+    response: bytes = _RawResponse(results=encoded).SerializeToString()
+    return response
 
 
 @lru_cache(maxsize=16_384)
@@ -116,9 +67,9 @@ def _opening(name: str, generation: int) -> bytes:
     return pb.Result(instrument=name, generation=generation).SerializeToString()
 
 
-def _decisions(task: Observe) -> bytes:
-    result, rows = pb.Result(), task.rows[: task.outcome["accepted"][0]]
-    fill_decisions(result.decisions, decisions_of(rows), task.first_row)
+def _decisions(rows: Records) -> bytes:
+    result = pb.Result()
+    fill_decisions(result.decisions, decisions_of(rows))
     return result.SerializeToString()
 
 

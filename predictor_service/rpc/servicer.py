@@ -8,9 +8,9 @@ from google.protobuf.empty_pb2 import Empty
 
 from predictor_service.core import records
 from predictor_service.formats.snapshots import MAX_SNAPSHOT_BYTES
-from predictor_service.predictor import Predictor
+from predictor_service.predictor import Replica
 from predictor_service.rpc.codec import record_encoder
-from predictor_service.rpc.observing import error_to_proto, observe
+from predictor_service.rpc.observing import batches_of, error_to_proto, options_of, response_of
 from predictor_service.rpc.streams import Streams
 from ticktree.errors import InvalidInput, LimitExceeded, TicktreeError, Unavailable
 from ticktree.instruments import InstrumentInfo
@@ -20,7 +20,7 @@ from ticktree.settings import Settings
 from ticktree.v1 import instrument_pb2
 from ticktree.v1 import predictor_pb2 as pb
 from ticktree.wire.predictor import FILE_CHUNK_BYTES, instrument_to_proto
-from ticktree.wire.settings import settings_from_proto, settings_to_proto
+from ticktree.wire.settings import check_known, settings_from_proto, settings_to_proto
 
 Context = grpc.ServicerContext
 Instrument = instrument_pb2.Instrument
@@ -41,8 +41,8 @@ def _deadline(context: Context, longest: float = _STORE_SECONDS) -> float:
 
 
 class PredictorServicer:
-    def __init__(self, predictor: Predictor, streams: Streams) -> None:
-        self._predictor, self._streams = predictor, streams
+    def __init__(self, replica: Replica, streams: Streams) -> None:
+        self._replica, self._streams = replica, streams
 
     def methods(self) -> dict[str, Method]:
         return {
@@ -63,16 +63,19 @@ class PredictorServicer:
         }
 
     def observe(self, request: pb.ObserveRequest, context: Context) -> bytes:
-        response, _, errors = observe(self._predictor, request, _deadline(context))
+        results = self._replica.observe(
+            batches_of(request), options_of(request), _deadline(context)
+        )
+        errors = [result.error for result in results if result.error]
         if errors and (
             request.end_on_error
             or (
-                len(errors) == len(request.batches)
+                len(errors) == len(results)
                 and (len(errors) == 1 or all(type(error) is Unavailable for error in errors))
             )
         ):
             raise errors[0]
-        return response
+        return response_of(results)
 
     def stream_decisions(
         self,
@@ -102,18 +105,18 @@ class PredictorServicer:
         context: Context,
     ) -> bytes:
         now = request.time_ns if request.HasField("time_ns") else time_ns()
-        answer = self._predictor.answer(request.name, now, held, _deadline(context))
+        answer = self._replica.answer(request.name, now, held, _deadline(context))
         return _encode_answer(answer.tobytes())
 
     def create_instrument(
         self, request: pb.CreateInstrumentRequest, context: Context
     ) -> Instrument:
         settings = settings_from_proto(request.settings)
-        info = self._predictor.create(request.name, settings, caller(context), _deadline(context))
+        info = self._replica.create(request.name, settings, caller(context), _deadline(context))
         return instrument_to_proto(info)
 
     def get_instrument(self, request: pb.GetInstrumentRequest, context: Context) -> Instrument:
-        return instrument_to_proto(self._predictor.get(request.name, _deadline(context)))
+        return instrument_to_proto(self._replica.get(request.name, _deadline(context)))
 
     def list_instruments(
         self, request: pb.ListInstrumentsRequest, context: Context
@@ -122,7 +125,7 @@ class PredictorServicer:
             raise InvalidInput(f"page_size must be 0 or more, not {request.page_size}.")
         size = min(request.page_size or _PAGE_SIZE, _PAGE_SIZE)
         if request.names_only:
-            names = self._predictor.store.names(_deadline(context))
+            names = self._replica.names(_deadline(context))
             later = [name for name in names if name > request.page_token]
             return pb.ListInstrumentsResponse(
                 instruments=[Instrument(name=name) for name in later[:size]],
@@ -136,13 +139,13 @@ class PredictorServicer:
             else:
                 response.instruments.append(instrument_to_proto(info))
 
-        response.next_page_token = self._predictor.page(request.page_token, size, add, deadline)
+        response.next_page_token = self._replica.page(request.page_token, size, add, deadline)
         return response
 
     def update_instrument(
         self, request: pb.UpdateInstrumentRequest, context: Context
     ) -> Instrument:
-        given = request.settings
+        check_known(given := request.settings)
         paths = request.update_mask.paths or [field.name for field, _ in given.ListFields()]
         for path in paths:
             if path not in given.DESCRIPTOR.fields_by_name:
@@ -157,7 +160,7 @@ class PredictorServicer:
             }
             return settings_from_proto(instrument_pb2.Settings(**values))
 
-        info = self._predictor.update(
+        info = self._replica.update(
             request.name,
             edit,
             request.generation,
@@ -168,19 +171,19 @@ class PredictorServicer:
         return instrument_to_proto(info)
 
     def delete_instrument(self, request: pb.DeleteInstrumentRequest, context: Context) -> Empty:
-        self._predictor.delete(
+        self._replica.delete(
             request.name, request.generation, request.force, caller(context), _deadline(context)
         )
         return Empty()
 
     def halt_instrument(self, request: pb.HaltInstrumentRequest, context: Context) -> Instrument:
-        info = self._predictor.halt(request.name, caller(context), _deadline(context))
+        info = self._replica.halt(request.name, caller(context), _deadline(context))
         return instrument_to_proto(info)
 
     def resume_instrument(
         self, request: pb.ResumeInstrumentRequest, context: Context
     ) -> Instrument:
-        info = self._predictor.resume(
+        info = self._replica.resume(
             request.name, request.generation, request.revision, caller(context), _deadline(context)
         )
         return instrument_to_proto(info)
@@ -188,7 +191,7 @@ class PredictorServicer:
     def export_instrument(
         self, request: pb.ExportInstrumentRequest, context: Context
     ) -> Iterator[pb.ExportInstrumentResponse]:
-        data = self._predictor.export(request.name, _deadline(context, _TRANSFER_SECONDS))
+        data = self._replica.export(request.name, _deadline(context, _TRANSFER_SECONDS))
         for start in range(0, len(data), FILE_CHUNK_BYTES):
             yield pb.ExportInstrumentResponse(chunk=data[start : start + FILE_CHUNK_BYTES])
 
@@ -204,7 +207,7 @@ class PredictorServicer:
         who, deadline = caller(context), _deadline(context, _TRANSFER_SECONDS)
         replaced = first.replace_generation, first.replace_revision
         if any(replaced):
-            info = self._predictor.replace(first.name, bytes(data), *replaced, who, deadline)
+            info = self._replica.replace(first.name, bytes(data), *replaced, who, deadline)
         else:
-            info = self._predictor.import_new(first.name, bytes(data), who, deadline)
+            info = self._replica.import_new(first.name, bytes(data), who, deadline)
         return instrument_to_proto(info)

@@ -1,4 +1,4 @@
-"""Open StreamDecisions calls: their replies, and the news pushed to them between replies."""
+"""Open StreamDecisions calls: their replies, and the updates pushed to them between replies."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from time import monotonic, time_ns
 
-from predictor_service.predictor import Predictor
-from predictor_service.rpc.observing import Endings, observe
+from predictor_service.predictor import Replica
+from predictor_service.replica.observing import BatchResult, ObserveOptions, SentBatch
+from predictor_service.rpc.observing import batches_of, options_of, response_of
 from predictor_service.store import heads
 from ticktree.errors import NotFound, TicktreeError, Unavailable
 from ticktree.v1 import predictor_pb2 as pb
@@ -17,39 +18,39 @@ POLL_SECONDS = 0.08
 HEARTBEAT_SECONDS = 0.2
 _POLL_PATIENCE_SECONDS = 0.5
 _PUSH_PATIENCE_SECONDS = 2.0
+# The head of an instrument that does not exist.
 _GONE = b""
 # Wire forms merge by being joined.
 _PUSHED = pb.ObserveResponse(pushed=True).SerializeToString()
-# Matches no epoch: a close is news although the log has not changed.
-_BY_CLOCK = b"clock"
 
 
-class _Stream:
+class _Subscriber:
+    """The caller at the other end of one stream."""
+
     def __init__(self, send: Callable[[bytes], None]) -> None:
         self.send = send
         # Held from working out a message until it is sent, so that none overtakes a newer one.
         self.lock = threading.Lock()
-        # The last head that the caller was told of, for each instrument that it has named.
-        self.told: dict[str, bytes] = {}
+        # The last result that the caller was sent, for each instrument that it has named.
+        self.last_sent: dict[str, BatchResult] = {}
         self.triggers = self.pushing = False
         self.open = True
+        self.opened_ns = time_ns()
         self.sent_at = 0.0
-        # The time up to which the caller has been told of closes.
-        self.clock_ns = time_ns()
 
-    def note(self, endings: Endings) -> None:
-        told = self.told
-        for name, ending in endings:
-            if not isinstance(ending, TicktreeError):
-                told[name] = ending[1]
-            elif isinstance(ending, NotFound) and name in told:
-                told[name] = _GONE
+    def is_out_of_date(self, sent: BatchResult, head: bytes, now_ns: int) -> bool:
+        """Whether the instrument has been changed since, or a close has ended its position.
+
+        A close from before the stream opened belongs to a replay, whose own ticks will reach it.
+        """
+        changed = head[heads.EPOCH] != sent.head[heads.EPOCH]
+        return changed or self.opened_ns < sent.position_ends_ns <= now_ns
 
 
 class Streams:
-    def __init__(self, predictor: Predictor, most_streams: int) -> None:
-        self._predictor = predictor
-        self._open: set[_Stream] = set()
+    def __init__(self, replica: Replica, most_streams: int) -> None:
+        self._replica = replica
+        self._open: set[_Subscriber] = set()
         # A caller that never reads blocks one of these, and no one else.
         self._pushers = ThreadPoolExecutor(most_streams, "push")
 
@@ -59,81 +60,85 @@ class Streams:
         send: Callable[[bytes], None],
         deadline: Callable[[], float],
     ) -> None:
-        stream = _Stream(send)
-        self._open.add(stream)
+        subscriber = _Subscriber(send)
+        last_sent = subscriber.last_sent
+        self._open.add(subscriber)
         try:
             for request in requests:
-                with stream.lock:
-                    response, endings, errors = observe(self._predictor, request, deadline())
-                    for error in errors:
-                        if request.end_on_error or type(error) is Unavailable:
+                batches, options = batches_of(request), options_of(request)
+                with subscriber.lock:
+                    results = self._replica.observe(batches, options, deadline())
+                    for result in results:
+                        error = result.error
+                        if error and (request.end_on_error or type(error) is Unavailable):
                             raise error
-                    send(response)
-                    stream.note(endings)
-                    stream.triggers |= request.triggers
-                    stream.sent_at = monotonic()
+                    send(response_of(results))
+                    for result in results:
+                        result.rows = None  # They can be large, and have been sent.
+                        if not result.error or (
+                            isinstance(result.error, NotFound) and result.name in last_sent
+                        ):
+                            last_sent[result.name] = result
+                    subscriber.triggers |= options.triggers
+                    subscriber.sent_at = monotonic()
         finally:
-            stream.open = False
-            self._open.discard(stream)
+            subscriber.open = False
+            self._open.discard(subscriber)
 
     def poll(self) -> None:
         """Push what has changed. A heartbeat means that the store was asked, and nothing had."""
-        streams = [(each, each.told.copy()) for each in self._open.copy() if not each.pushing]
-        names = list({name for _, told in streams for name in told})
+        sent_to = {each: each.last_sent.copy() for each in self._open.copy() if not each.pushing}
+        names = list({name for last_sent in sent_to.values() for name in last_sent})
         if not names:
             return
         try:
-            replies = self._predictor.store.heads(names, monotonic() + _POLL_PATIENCE_SECONDS)
+            replies = self._replica.store.heads(names, monotonic() + _POLL_PATIENCE_SECONDS)
         except TicktreeError:
             return
-        epochs = {
-            name: (reply or _GONE)[heads.EPOCH]
+        latest = {
+            name: reply or _GONE
             for name, reply in zip(names, replies, strict=True)
             if reply is None or isinstance(reply, bytes)
         }
         quiet_since, now_ns = monotonic() - HEARTBEAT_SECONDS, time_ns()
-        boundaries = dict(self._boundaries(names))
-        for stream, told in streams:
-            news = {}
-            for name, head in told.items():
-                if name in epochs and epochs[name] != head[heads.EPOCH]:
-                    news[name] = epochs[name]
-                elif name in boundaries and stream.clock_ns < boundaries[name] <= now_ns:
-                    news[name] = _BY_CLOCK
-            idle = stream.triggers and stream.sent_at < quiet_since
-            if news or (idle and told.keys() <= epochs.keys()):
-                stream.pushing = True
-                self._pushers.submit(self._push, stream, news, now_ns)
-            else:
-                stream.clock_ns = now_ns
+        for subscriber, last_sent in sent_to.items():
+            updates = {
+                name: latest[name]
+                for name, sent in last_sent.items()
+                if name in latest and subscriber.is_out_of_date(sent, latest[name], now_ns)
+            }
+            idle = subscriber.triggers and subscriber.sent_at < quiet_since
+            if updates or (idle and last_sent.keys() <= latest.keys()):
+                subscriber.pushing = True
+                self._pushers.submit(self._push, subscriber, updates)
 
-    def _boundaries(self, names: list[str]) -> Iterator[tuple[str, int]]:
-        """When the hours of each instrument that has any next open or close."""
-        for name in names:
-            copy = self._predictor.cache.get(name)
-            if copy and (instrument := copy.instrument) and instrument.settings.hours:
-                yield name, instrument.hours_until
-
-    def _push(self, stream: _Stream, news: dict[str, bytes], now_ns: int) -> None:
-        """`news` has the epoch of each instrument that the caller should hear of."""
+    def _push(self, subscriber: _Subscriber, updates: dict[str, bytes]) -> None:
+        """`updates` has the latest head of each instrument that the caller should hear of."""
+        last_sent = subscriber.last_sent
         try:
-            with stream.lock, suppress(TicktreeError):
-                untold = [name for name in news if stream.told[name][heads.EPOCH] != news[name]]
-                if not stream.open or (news and not untold):
+            with subscriber.lock, suppress(TicktreeError):
+                batches = [
+                    SentBatch(name)
+                    for name, head in updates.items()
+                    if subscriber.is_out_of_date(last_sent[name], head, time_ns())
+                ]
+                if not subscriber.open or (updates and not batches):
                     return  # A reply has told the caller meanwhile.
-                request = pb.ObserveRequest(triggers=stream.triggers)
-                for name in untold[:MAX_BATCHES]:
-                    request.batches.add(instrument=name)
-                deadline = monotonic() + _PUSH_PATIENCE_SECONDS
-                response, endings, errors = observe(self._predictor, request, deadline)
-                if Unavailable in map(type, errors):
+                results = self._replica.observe(
+                    batches[:MAX_BATCHES],
+                    ObserveOptions(triggers=subscriber.triggers),
+                    monotonic() + _PUSH_PATIENCE_SECONDS,
+                )
+                if any(type(result.error) is Unavailable for result in results):
                     return
-                stream.send(response + _PUSHED)
-                for name, ending in endings:
-                    stream.told[name] = ending[1] if isinstance(ending, tuple) else news[name]
-                stream.sent_at, stream.clock_ns = monotonic(), now_ns
+                subscriber.send(response_of(results) + _PUSHED)
+                for result in results:
+                    if result.error:
+                        result.head = updates[result.name]  # So that it is pushed only once.
+                    last_sent[result.name] = result
+                subscriber.sent_at = monotonic()
         finally:
-            stream.pushing = False
+            subscriber.pushing = False
 
     def close(self) -> None:
         self._pushers.shutdown(wait=False, cancel_futures=True)

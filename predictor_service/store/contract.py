@@ -5,6 +5,7 @@ A method that cannot confirm its effect by the deadline raises `Unavailable`.
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from ticktree.errors import TicktreeError
@@ -15,16 +16,27 @@ PAGE_BYTES = 128 * 1024
 ENTRY_OVERHEAD = 100
 
 
-# A name, a known head, an entry, its epoch and its token. (Naming them would slow every tick.)
-#
-# It asks for the entries after the known head, and appends the entry unless that is empty. The
-# entry is appended only if the known head is in the log, the epoch has not changed since, the
-# entries between fit one page, and none of them has this token already.
-Request = tuple[str, bytes, bytes, bytes, bytes]
+@dataclass(slots=True)
+class Request:
+    """Asks for the entries after the `known` head, and appends `entry` unless that is empty.
+
+    The entry is appended only if the known head is in the log, the epoch has not changed since,
+    the entries between fit one page, and none of them has this token already.
+    """
+
+    name: str
+    known: bytes
+    entry: bytes = b""
+    # The epoch and the token of the new entry's head.
+    epoch: bytes = b""
+    token: bytes = b""
 
 
-def reading(name: str, known: bytes) -> Request:
-    return name, known, b"", b"", b""
+class Stored(NamedTuple):
+    """A log entry with its head, or a snapshot with the head that it was taken at."""
+
+    head: bytes
+    data: bytes
 
 
 class CatchUp(NamedTuple):
@@ -33,8 +45,8 @@ class CatchUp(NamedTuple):
     head: bytes
     # The first head in the log at or after the known index; empty if there is none.
     first: bytes
-    # If `first` is the known head: a page of the (head, entry) pairs after it.
-    entries: list[tuple[bytes, bytes]]
+    # If `first` is the known head: a page of the entries after it.
+    entries: list[Stored]
 
 
 # Bytes are the log's head, when nothing but the request's own entry came after the known one.
@@ -44,7 +56,7 @@ Reply = bytes | CatchUp | TicktreeError | None
 
 class Store(Protocol):
     # Whether many requests are served sooner as several exchanges that are under way together.
-    wants_many_trips: bool
+    overlaps_round_trips: bool
 
     def exchange(self, requests: Sequence[Request], deadline: float) -> Callable[[], list[Reply]]:
         """Serve each request in one atomic step, and all of them in one round trip.
@@ -58,8 +70,8 @@ class Store(Protocol):
     def names(self, deadline: float) -> list[str]:
         """Every instrument, in order."""
 
-    def load(self, name: str, deadline: float) -> tuple[bytes, bytes] | None:
-        """The head that the latest snapshot was taken at, and the snapshot."""
+    def load(self, name: str, deadline: float) -> Stored | None:
+        """The latest snapshot, or None if there is no such instrument."""
 
     def staged(self, name: str, snapshot: bytes, deadline: float) -> AbstractContextManager[bytes]:
         """Upload a snapshot, and give a ticket for `begin` that holds until the block ends."""
@@ -68,7 +80,7 @@ class Store(Protocol):
         self,
         name: str,
         ticket: bytes,
-        entries: Sequence[tuple[bytes, bytes]],
+        entries: Sequence[Stored],
         replaces: bytes,
         deadline: float,
     ) -> bool:

@@ -4,6 +4,10 @@
 
 The first three are its *epoch*: an entry is appended only in the epoch that it was checked in.
 The token is random, so a head names the same history even where a failover reuses an index.
+
+The format version is that of the release that wrote the entry. Every release refuses an instrument
+whose head has a newer version than its own, and cannot append to it, as the epoch is not the one
+that it knows. So the first write by a newer release shuts the older ones out for good.
 """
 
 import os
@@ -15,10 +19,12 @@ from predictor_service.formats.snapshots import FORMAT_VERSION, check_version
 from ticktree.errors import DataLoss
 
 # Slices of a head. The Lua scripts use the same places.
-LINEAGE, EPOCH, INDEX, TOKEN = slice(18), slice(34), slice(34, 50), slice(50, 66)
+FORMAT, GENERATION, INDEX, TOKEN = slice(2), slice(2, 18), slice(34, 50), slice(50, 66)
+LINEAGE, GENERATION_AND_REVISION, EPOCH = slice(18), slice(2, 34), slice(34)
+
+OWN_FORMAT = b"%02d" % FORMAT_VERSION
 
 _HEAD = re.compile(rb"\d\d[0-7][0-9a-f]{31}\d{16}[0-9a-f]{16}")
-_VERSION = b"%02d" % FORMAT_VERSION
 _random = random.Random()
 _random_bits = _random.getrandbits
 if sys.platform != "win32":
@@ -35,7 +41,7 @@ def new_generation() -> int:
 
 
 def epoch(generation: int, revision: int) -> bytes:
-    return b"%02d%016x%016x" % (FORMAT_VERSION, generation, revision)
+    return b"%s%016x%016x" % (OWN_FORMAT, generation, revision)
 
 
 def head(epoch: bytes, index: int, token: bytes) -> bytes:
@@ -43,11 +49,11 @@ def head(epoch: bytes, index: int, token: bytes) -> bytes:
 
 
 def generation_of(head: bytes) -> int:
-    return int(head[2:18], 16)
+    return int(head[GENERATION], 16)
 
 
 def check(head: bytes) -> None:
-    if not head.startswith(_VERSION) and head[:2].isdigit():
-        check_version(int(head[:2]), "The instrument")
+    if not head.startswith(OWN_FORMAT) and head[FORMAT].isdigit():
+        check_version(int(head[FORMAT]), "The instrument")
     if not _HEAD.fullmatch(head):
         raise DataLoss("The head of the instrument's log is damaged.")

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from predictor_service.store import heads
-from predictor_service.store.contract import ENTRY_OVERHEAD, PAGE_BYTES, CatchUp, Reply, Request
+from predictor_service.store.contract import ENTRY_OVERHEAD, PAGE_BYTES, CatchUp, Reply, Request, Stored
 from ticktree.errors import InvalidInput, Unavailable, Unsupported
 
 _SCHEMA_VERSION = 1
@@ -24,7 +24,7 @@ _BUSY_PAUSE_SECONDS = 0.001
 
 
 class SqliteStore:
-    wants_many_trips = False
+    overlaps_round_trips = False
 
     def __init__(self, path: Path) -> None:
         self._lock = threading.Lock()
@@ -91,29 +91,30 @@ class SqliteStore:
 
     def exchange(self, requests: Sequence[Request], deadline: float) -> Callable[[], list[Reply]]:
         try:
-            with self._transaction(deadline, write=any(request[2] for request in requests)):
-                replies = [self._serve(*request) for request in requests]
+            with self._transaction(deadline, write=any(request.entry for request in requests)):
+                replies = [self._serve(request) for request in requests]
         except Unavailable as error:
             replies = [error] * len(requests)
         return replies.copy
 
-    def _serve(self, name: str, known: bytes, entry: bytes, epoch: bytes, token: bytes) -> Reply:
+    def _serve(self, request: Request) -> Reply:
+        name, known, entry, token = request.name, request.known, request.entry, request.token
         head = self._head(name)
         if head is None:
             return None
-        lag = None if head == known else self._lag(name, known, head)
-        may_append = lag is None or (
+        missed = None if head == known else self._catch_up(name, known, head)
+        may_append = missed is None or (
             head[heads.EPOCH] == known[heads.EPOCH]
-            and any(each == head for each, _ in lag.entries)
-            and all(each[heads.TOKEN] != token for each, _ in lag.entries)
+            and any(each.head == head for each in missed.entries)
+            and all(each.head[heads.TOKEN] != token for each in missed.entries)
         )
         if entry and may_append:
-            head = heads.head(epoch, int(head[heads.INDEX]) + 1, token)
+            head = heads.head(request.epoch, int(head[heads.INDEX]) + 1, token)
             self._append(name, head, entry)
-            lag = lag and CatchUp(head, lag.first, [*lag.entries, (head, entry)])
-        return lag or head
+            missed = missed and CatchUp(head, missed.first, [*missed.entries, Stored(head, entry)])
+        return missed or head
 
-    def _lag(self, name: str, known: bytes, head: bytes) -> CatchUp:
+    def _catch_up(self, name: str, known: bytes, head: bytes) -> CatchUp:
         rows = self._db.execute(
             "SELECT head, data FROM log WHERE name = ? AND number >= ? ORDER BY number",
             [name, int(known[heads.INDEX])],
@@ -121,7 +122,7 @@ class SqliteStore:
         first, _ = rows.fetchone() or (b"", b"")
         entries, size = [], 0
         while first == known and size < PAGE_BYTES and (row := rows.fetchone()):
-            entries.append(row)
+            entries.append(Stored(*row))
             size += len(row[1]) + ENTRY_OVERHEAD
         rows.close()
         return CatchUp(head, first, entries)
@@ -134,13 +135,13 @@ class SqliteStore:
         with self._transaction(deadline) as db:
             return sorted(name for (name,) in db.execute("SELECT name FROM heads"))
 
-    def load(self, name: str, deadline: float) -> tuple[bytes, bytes] | None:
+    def load(self, name: str, deadline: float) -> Stored | None:
         with self._transaction(deadline) as db:
             if (head := self._head(name)) is None:
                 return None
             heads.check(head)
             row = db.execute("SELECT head, data FROM snapshots WHERE name = ?", [name]).fetchone()
-            return row or (head, b"")
+            return Stored(*row) if row else Stored(head, b"")
 
     def staged(self, name: str, snapshot: bytes, deadline: float) -> AbstractContextManager[bytes]:
         return nullcontext(snapshot)
@@ -149,7 +150,7 @@ class SqliteStore:
         self,
         name: str,
         ticket: bytes,
-        entries: Sequence[tuple[bytes, bytes]],
+        entries: Sequence[Stored],
         replaces: bytes,
         deadline: float,
     ) -> bool:
@@ -157,7 +158,7 @@ class SqliteStore:
             if (self._head(name) or b"") != replaces:
                 return False
             self._remove(name)
-            db.execute("INSERT INTO snapshots VALUES (?, ?, ?)", [name, entries[0][0], ticket])
+            db.execute("INSERT INTO snapshots VALUES (?, ?, ?)", [name, entries[0].head, ticket])
             for head, entry in entries:
                 self._append(name, head, entry)
             return True

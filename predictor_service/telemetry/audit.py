@@ -2,7 +2,7 @@
 
 from collections import deque
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,11 @@ from ticktree.decisions import Decision
 from ticktree.instruments import InstrumentInfo
 from ticktree.runtime.logs import log
 from ticktree.settings import Settings
+
+
+class BeforeChange(NamedTuple):
+    settings: Settings
+    position: float
 
 
 class Audit:
@@ -35,19 +40,14 @@ class Audit:
                 _position(name, decision_of(row["decision"]), float(row["previous_position"]))
 
     def changed(
-        self,
-        event: str,
-        info: InstrumentInfo,
-        caller: str,
-        settings_before: Settings | None = None,
-        position_before: float | None = None,
+        self, event: str, info: InstrumentInfo, caller: str, before: BeforeChange | None = None
     ) -> None:
-        before = settings_before.to_options() if settings_before else {}
-        after = info.settings.to_options()
+        old = before.settings.to_options() if before else {}
+        new = info.settings.to_options()
         changes = {
-            name: [before.get(name), after.get(name)]
-            for name in before | after
-            if before.get(name) != after.get(name)
+            name: [old.get(name), new.get(name)]
+            for name in old | new
+            if old.get(name) != new.get(name)
         }
         log(
             event,
@@ -57,8 +57,8 @@ class Audit:
             revision=info.revision,
             changes=changes,
         )
-        if position_before is not None:
-            _position(info.name, info.decision, position_before)
+        if before:
+            _position(info.name, info.decision, before.position)
 
 
 def _position(name: str, decision: Decision, before: float) -> None:

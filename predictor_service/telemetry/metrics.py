@@ -7,15 +7,13 @@ skipped ticks are each replica's own.
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from predictor_service.core.instrument import Instrument
-from predictor_service.predictor import Predictor
-from predictor_service.replica.cache import CachedInstrument
 from ticktree.errors import DataLoss, NotFound, TicktreeError, Unsupported
 from ticktree.instruments import InstrumentInfo
 
@@ -52,34 +50,46 @@ _SCORES = (
     "calibration_error",
 )
 
-Sample = tuple[str, tuple[str, ...], float | None]
+# A metric, its labels and its value. A scrape makes tens of thousands, which never leave this file.
+_Sample = tuple[str, tuple[str, ...], float | None]
+
+
+class InstrumentStatus(NamedTuple):
+    info: InstrumentInfo
+    # Whether the trading hours bar a position now.
+    closed: bool
+    # Ticks that this replica skipped.
+    skipped_repeated: int
+    skipped_older: int
 
 
 class InstrumentMetrics:
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
+    def __init__(
+        self,
+        names: Callable[[float], list[str]],
+        status: Callable[[str, float], InstrumentStatus],
+        store_is_up: Callable[[], bool],
+        most_instruments: int,
+    ) -> None:
+        """`names` and `status` take a deadline, and ask the store."""
+        self._names, self._status = names, status
+        self._store_is_up, self._most_instruments = store_is_up, most_instruments
 
     def describe(self) -> list[Metric]:
         return []
 
     def collect(self) -> Iterator[Metric]:
-        predictor, deadline = self._predictor, time.monotonic() + _SCRAPE_SECONDS
+        deadline = time.monotonic() + _SCRAPE_SECONDS
         # Values by metric, labels and instrument. Making every family at once would set off the
         # garbage collector, which holds up all ticks for many milliseconds.
         series: dict[str, dict[tuple[str, ...], dict[str, float]]] = defaultdict(dict)
 
-        def read(
-            instrument: Instrument, copy: CachedInstrument
-        ) -> tuple[InstrumentInfo, bool, int, int]:
-            closed = instrument.is_closed(time.time_ns())
-            return instrument.describe(), closed, copy.skipped_repeated, copy.skipped_older
-
         names = None
         with suppress(TicktreeError):
-            names = predictor.store.names(deadline) if predictor.counters.store_up else None
-        for name in (names or [])[: predictor.options.metric_instruments]:
+            names = self._names(deadline) if self._store_is_up() else None
+        for name in (names or [])[: self._most_instruments]:
             try:
-                samples = list(_samples(*predictor.read(name, read, deadline)))
+                samples = list(_samples(self._status(name, deadline)))
             except NotFound:
                 continue
             except (DataLoss, Unsupported):
@@ -102,18 +112,18 @@ class InstrumentMetrics:
             yield family
 
 
-def _samples(info: InstrumentInfo, closed: bool, repeated: int, older: int) -> Iterator[Sample]:
-    decision = info.decision
-    yield "skipped_ticks", ("repeated",), repeated
-    yield "skipped_ticks", ("older",), older
+def _samples(status: InstrumentStatus) -> Iterator[_Sample]:
+    info, decision = status.info, status.info.decision
+    yield "skipped_ticks", ("repeated",), status.skipped_repeated
+    yield "skipped_ticks", ("older",), status.skipped_older
     for name in ("ticks", "flagged_ticks", "halted", "revision", "nodes"):
         yield name, (), getattr(info, name)
     yield "compression_ratio", (), info.compression_ratio
     yield "internal_node_ratio", (), info.internal_node_ratio
     yield "last_tick_timestamp_seconds", (), decision.time_ns / 1e9 if info.ticks else None
     yield "max_gap_seconds", (), info.settings.gap_ns / 1e9 or None
-    yield "closed", (), closed
-    yield "position", (), 0.0 if closed else decision.position
+    yield "closed", (), status.closed
+    yield "position", (), decision.position
     yield "warming_up", (), decision.warming_up
     yield "unreadable", (), 0
     for symbol in _SYMBOLS:

@@ -10,7 +10,7 @@ from redis import ResponseError
 from predictor_service.formats import snapshots
 from predictor_service.options import PredictorOptions
 from predictor_service.store import heads, open_store
-from predictor_service.store.contract import reading
+from predictor_service.store.contract import Request
 from predictor_service.store.redis.node import REPLICA_GRACE_SECONDS
 from predictor_service.store.redis.store import keys_of
 from tests.faults.markets import SETTINGS, market, replayed, send
@@ -68,7 +68,7 @@ def test_a_read_that_finds_the_replicas_on_its_way_waits_for_them_too(up, replic
     link.hold()
     send(client, "x", TICKS)
     store = up(closing(open_store(PredictorOptions(store=primary.url))))
-    (reply,) = store.exchange([reading("x", known)], time.monotonic() + 1)()
+    (reply,) = store.exchange([Request("x", known)], time.monotonic() + 1)()
     assert isinstance(reply, Unavailable)
 
 

@@ -24,7 +24,7 @@ _INCOMPLETE = object()
 _pack: Callable[[Any], bytes] = hiredis.pack_command  # Its stub allows only tuples of one.
 
 
-class Connection:
+class RedisConnection:
     """After a `RedisError` or an `OSError` it must be closed."""
 
     def __init__(self, kind: Any, options: dict[str, Any], deadline: float) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import redis
 from redis.exceptions import AuthenticationError, NoPermissionError, RedisError, ResponseError
 
-from predictor_service.store.redis.connection import CAN_WATCH, Command, Connection
+from predictor_service.store.redis.connection import CAN_WATCH, Command, RedisConnection
 from predictor_service.store.redis.scripts import SOURCES
 from ticktree.errors import TicktreeError, Unavailable, Unsupported
 
@@ -35,7 +35,7 @@ class Node:
         self._options = dict(options)
         self._connect = self._options.pop("connection_class", redis.Connection)
         self.address = options.get("path") or f"{options['host']}:{options['port']}"
-        self._idle: deque[Connection] = deque(maxlen=_IDLE_CONNECTIONS)
+        self._idle: deque[RedisConnection] = deque(maxlen=_IDLE_CONNECTIONS)
         self._answers_soon = False
 
     def validate(self) -> None:
@@ -44,37 +44,37 @@ class Node:
 
     def send(self, commands: Sequence[Command], deadline: float) -> Wait:
         """Send once. A command that Redis refuses has a `ResponseError` for its reply."""
-        link = None
+        connection = None
         try:
             try:
-                link = self._idle.pop()
+                connection = self._idle.pop()
             except IndexError:
-                link = Connection(self._connect, self._options, deadline)
-                self._prepare(link, deadline)
-            link.write(commands, deadline)
+                connection = RedisConnection(self._connect, self._options, deadline)
+                self._prepare(connection, deadline)
+            connection.write(commands, deadline)
         except (RedisError, OSError, TicktreeError) as error:
-            raise self._trouble(error, link) from None
-        return partial(self._receive, link, len(commands), deadline)
+            raise self._trouble(error, connection) from None
+        return partial(self._receive, connection, len(commands), deadline)
 
-    def _prepare(self, link: Connection, deadline: float) -> None:
+    def _prepare(self, connection: RedisConnection, deadline: float) -> None:
         """Make a new connection fit for use."""
 
-    def _receive(self, link: Connection, count: int, deadline: float) -> list[Any]:
+    def _receive(self, connection: RedisConnection, count: int, deadline: float) -> list[Any]:
         start = time.monotonic()
         try:
             if self._answers_soon:
                 self._answers_soon = False  # So that only one thread at a time watches.
-                link.watch(start + _WATCH_SECONDS)
-            replies = link.read(count, deadline)
+                connection.watch(start + _WATCH_SECONDS)
+            replies = connection.read(count, deadline)
         except (RedisError, OSError) as error:
-            raise self._trouble(error, link) from None
+            raise self._trouble(error, connection) from None
         self._answers_soon = CAN_WATCH and time.monotonic() - start < _WATCH_SECONDS
-        self._idle.append(link)
+        self._idle.append(connection)
         return replies
 
-    def _trouble(self, error: Exception, link: Connection | None) -> TicktreeError:
-        if link:
-            link.close()
+    def _trouble(self, error: Exception, connection: RedisConnection | None) -> TicktreeError:
+        if connection:
+            connection.close()
         if isinstance(error, TicktreeError):
             return error
         if isinstance(error, AuthenticationError | NoPermissionError):
@@ -155,10 +155,10 @@ class Primary(Node):
             self.close()
             raise
 
-    def _prepare(self, link: Connection, deadline: float) -> None:
+    def _prepare(self, connection: RedisConnection, deadline: float) -> None:
         loads: list[Command] = [(b"SCRIPT", b"LOAD", source) for source in SOURCES]
-        link.write([(b"INFO",), *loads], deadline)
-        info, *loaded = link.read(1 + len(loads), deadline)
+        connection.write([(b"INFO",), *loads], deadline)
+        info, *loaded = connection.read(1 + len(loads), deadline)
         if not isinstance(info, ResponseError):
             self._read_info(info, may_lower=False)
         for reply in (info, *loaded):

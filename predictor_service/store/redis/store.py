@@ -11,7 +11,7 @@ from redis.crc import key_slot
 from redis.exceptions import RedisError
 
 from predictor_service.store import heads
-from predictor_service.store.contract import CatchUp, Reply, Request, reading
+from predictor_service.store.contract import CatchUp, Reply, Request, Stored
 from predictor_service.store.redis import scripts
 from predictor_service.store.redis.connection import Command
 from predictor_service.store.redis.node import Wait
@@ -22,10 +22,11 @@ from ticktree.errors import DataLoss, TicktreeError, Unavailable, Unsupported
 
 # Redis runs one command at a time, so a larger one would hold up every other caller.
 CHUNK_BYTES = 64 * 1024
-_CHUNKS_A_TRIP = 4
+_CHUNKS_A_ROUND_TRIP = 4
 # A request counts as this beside its entry, so that one script call serves 64 instruments at most.
 _REQUEST_BYTES = CHUNK_BYTES // 64
 _ONLY_BYTES = frozenset([bytes])
+_REVISED = heads.GENERATION_AND_REVISION
 _MOST_CHUNKS = 4096
 _DISCARD_SECONDS = 0.1
 # No log has this head, so asking for what follows it reads and confirms the current one.
@@ -52,8 +53,8 @@ def keys_of(name: str) -> Keys:
 class RedisStore:
     def __init__(self, topology: Topology) -> None:
         self._topology, self._router = topology, Router(topology)
-        # Shards work side by side as it is, and one that is frozen would hold up every trip.
-        self.wants_many_trips = not topology.is_cluster
+        # Shards work side by side as it is, and one that is frozen would hold up every round trip.
+        self.overlaps_round_trips = not topology.is_cluster
         self._call_bytes = 0 if topology.is_cluster else CHUNK_BYTES
 
     def _all(
@@ -75,9 +76,12 @@ class RedisStore:
         script = b""
         # Requests that follow each other share a script call. A cluster allows it only one slot.
         room = 0
-        for name, known, entry, epoch, token in requests:
-            slot, head, log, _ = keys_of(name)
-            wanted = APPEND_TICKS if entry and known.startswith(epoch) else EXCHANGE
+        for request in requests:
+            known, entry, epoch = request.known, request.entry, request.epoch
+            slot, head, log, _ = keys_of(request.name)
+            # Only ticks keep the revision, in whichever format the known head is.
+            are_ticks = entry and known.startswith(epoch[_REVISED], _REVISED.start)
+            wanted = APPEND_TICKS if are_ticks else EXCHANGE
             if room <= 0 or wanted is not script:
                 if keys:
                     commands.append((b"EVALSHA", script, len(keys), *keys, *arguments, waits))
@@ -85,7 +89,7 @@ class RedisStore:
                 slots.append(slot)
                 script, room = wanted, self._call_bytes
             keys += head, log
-            arguments += known, entry, epoch, token
+            arguments += known, entry, epoch, request.token
             room -= len(entry) + _REQUEST_BYTES
         commands.append((b"EVALSHA", script, len(keys), *keys, *arguments, waits))
         wait = self._router.send(slots, commands, deadline, True)
@@ -129,13 +133,13 @@ class RedisStore:
         tags = (key.removeprefix(b"ticktree:{").removesuffix(b"}:head") for key in found)
         return sorted(unquote(tag) for tag in tags)
 
-    def load(self, name: str, deadline: float) -> tuple[bytes, bytes] | None:
+    def load(self, name: str, deadline: float) -> Stored | None:
         keys = keys_of(name)
         pointer = (b"HMGET", keys.snapshot, b"head", b"ticket", b"chunks")
         last_ticket = None
         while True:
             ((head, ticket, count),) = self._all(keys, [pointer], deadline)
-            (current,) = self.exchange([reading(name, _NO_HEAD)], deadline)()
+            (current,) = self.exchange([Request(name, _NO_HEAD)], deadline)()
             if isinstance(current, TicktreeError):
                 raise current
             if not isinstance(current, CatchUp):
@@ -145,18 +149,18 @@ class RedisStore:
                 reads = [
                     (b"HGET", keys.snapshot, b"%s:%d" % (ticket, n)) for n in range(int(count))
                 ]
-                chunks = self._in_trips(keys, reads, deadline)
+                chunks = self._in_round_trips(keys, reads, deadline)
                 if None not in chunks:
-                    return head, b"".join(chunks)
+                    return Stored(head, b"".join(chunks))
             # Either another snapshot took its place meanwhile, or part of it is missing.
             if last_ticket == (ticket or b""):
                 raise DataLoss("Part of the snapshot is missing.")
             last_ticket = ticket or b""
 
-    def _in_trips(self, keys: Keys, commands: Sequence[Command], deadline: float) -> list[Any]:
+    def _in_round_trips(self, keys: Keys, commands: Sequence[Command], deadline: float) -> list[Any]:
         replies = []
-        for start in range(0, len(commands), _CHUNKS_A_TRIP):
-            replies += self._all(keys, commands[start : start + _CHUNKS_A_TRIP], deadline)
+        for start in range(0, len(commands), _CHUNKS_A_ROUND_TRIP):
+            replies += self._all(keys, commands[start : start + _CHUNKS_A_ROUND_TRIP], deadline)
         return replies
 
     def staged(self, name: str, snapshot: bytes, deadline: float) -> AbstractContextManager[bytes]:
@@ -185,7 +189,7 @@ class RedisStore:
         self,
         name: str,
         ticket: bytes,
-        entries: Sequence[tuple[bytes, bytes]],
+        entries: Sequence[Stored],
         replaces: bytes,
         deadline: float,
     ) -> bool:
@@ -237,7 +241,7 @@ class RedisStore:
 def _reply(raw: Any) -> Any:
     """One instrument's part of what the exchange script returned."""
     if type(raw) is list:
-        return CatchUp(raw[0], raw[1], list(zip(raw[2::2], raw[3::2], strict=True)))
+        return CatchUp(raw[0], raw[1], list(map(Stored, raw[2::2], raw[3::2])))
     if isinstance(raw, RedisError):
         return damage_of(raw) or Unavailable(f"Redis refused a command: {str(raw).rstrip('.')}.")
     return raw

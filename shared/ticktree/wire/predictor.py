@@ -63,10 +63,10 @@ def answer_from_proto(message: predictor_pb2.Answer) -> Answer:
     return Answer(decision_from_proto(message.decision), message.stale, message.age_ns)
 
 
-def fill_decisions(message: decision_pb2.Decisions, decisions: Decisions, first_row: int) -> None:
+def fill_decisions(message: decision_pb2.Decisions, decisions: Decisions) -> None:
     # Enum values below 128 have the same wire form as single bytes.
     message.SetInParent()
-    columns.fill(message, **_values(decisions) | {"rows": decisions.rows + first_row})
+    columns.fill(message, **_values(decisions))
 
 
 def decisions_from_proto(messages: list[decision_pb2.Decisions]) -> Decisions:

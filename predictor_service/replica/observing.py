@@ -1,0 +1,233 @@
+"""The task that stores and applies a batch of ticks, with what goes into it and what comes out."""
+
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from time import time_ns
+from typing import Any
+
+import numpy as np
+
+from predictor_service.core import batches, records
+from predictor_service.core.engine import Records
+from predictor_service.core.instrument import NO_ROWS, Instrument
+from predictor_service.formats import entries
+from predictor_service.replica.tasks import Task
+from predictor_service.telemetry.audit import Audit
+from ticktree.errors import DataLoss, TicktreeError
+from ticktree.ticks import Ticks
+
+# Redis runs one command at a time, so a larger entry would hold up every other caller.
+ENTRY_BYTES = 64 * 1024
+# A longer batch is history, whose changes of position nobody traded on.
+LIVE_TICKS = 256
+
+_NO_COLUMNS = (b"",) * len(Ticks._fields)
+_BLANK_OUTCOME = bytes(records.OUTCOME.itemsize)
+
+
+def _outcome_reader(*paths: str) -> Callable[[bytes], tuple[Any, ...]]:
+    """Reads some fields, named in their order, from an OUTCOME's bytes. NumPy takes far longer."""
+    layout = "<"
+    for path in paths:
+        kind: Any = records.OUTCOME
+        start = 0
+        for name in path.split("."):
+            kind, offset = kind.fields[name]
+            start += offset
+        layout += f"{start - struct.calcsize(layout)}x{'d' if kind.kind == 'f' else 'q'}"
+    return struct.Struct(layout).unpack_from
+
+
+_accepted = _outcome_reader("accepted")
+_skipped = _outcome_reader("skipped_repeated", "skipped_older")
+_position_and_close = _outcome_reader("decision.position", "flat_from_ns")
+
+
+@dataclass(slots=True)
+class SentBatch:
+    """One instrument's ticks, as a caller sent them. With no ticks, it asks for the decision."""
+
+    name: str
+    # The bytes of each column of `Ticks`. One that is absent is empty.
+    columns: Sequence[bytes] = _NO_COLUMNS
+    # The caller's number for the first row, which errors and decisions count from.
+    first_row: int = 0
+    # What the caller was last told: the instrument's generation, and its count of ticks.
+    acknowledged_generation: int = 0
+    acknowledged_ticks: int = 0
+
+
+@dataclass(slots=True)
+class ObserveOptions:
+    """What a caller wants of all the batches that it sends together."""
+
+    all_decisions: bool = False
+    triggers: bool = False
+    validate_only: bool = False
+
+
+@dataclass(slots=True)
+class BatchResult:
+    """What became of a batch. With an `error`, only `name` means anything."""
+
+    name: str
+    error: TicktreeError | None
+    # The bytes of an OUTCOME, and the log's head and generation at that moment.
+    outcome: bytes = b""
+    head: bytes = b""
+    generation: int = 0
+    # With `all_decisions`, a ROW for each accepted tick.
+    rows: Records | None = None
+
+    @property
+    def position_ends_ns(self) -> int:
+        """When a close will end the position, unless a tick comes first. LATEST if none will."""
+        if self.error:
+            return records.LATEST
+        position, flat_from_ns = _position_and_close(self.outcome)
+        return flat_from_ns if position else records.LATEST
+
+
+class Scratch:
+    """What the kernel writes to. Making these for each batch would take longer than a tick."""
+
+    def __init__(self) -> None:
+        self.outcome_bytes = bytearray(_BLANK_OUTCOME)
+        self.outcome = np.frombuffer(self.outcome_bytes, records.OUTCOME)
+        self.rows = np.empty(LIVE_TICKS, records.ROW)
+
+
+class _EachThread(threading.local):
+    def __init__(self) -> None:
+        self.scratch = Scratch()
+
+
+each_thread = _EachThread()
+
+
+@dataclass(slots=True)
+class ObserveCall:
+    """What the tasks of one call share. They all run on the caller's thread."""
+
+    options: ObserveOptions
+    # A tick with a later time is refused.
+    latest_ns: int
+    audit: Audit
+    scratch: Scratch
+
+
+class Observe(Task):
+    """Stores and applies a batch of ticks, which is checked whole before any of it is stored.
+
+    A batch that is too long for one log entry is stored in parts. Every live tick passes through
+    here, so a method call more in this class is a cost that `make bench` shows.
+    """
+
+    _rows: Records | None = None
+    _outcome = _BLANK_OUTCOME
+    # The next part to store, and the generation that all parts were checked against.
+    _next = _checked_for = 0
+    # Whether the copy has fewer ticks than the caller has had acknowledged.
+    _behind = False
+    _moved_in_history = False
+    result: BatchResult
+
+    def __init__(self, batch: SentBatch, call: ObserveCall) -> None:
+        self.name, self._batch, self._call = batch.name, batch, call
+        self.count = count = len(batch.columns[0]) // 8
+        if count <= LIVE_TICKS:
+            self._parts, self._part_rows = [batches.pack_bytes(batch.columns)], count
+        else:
+            self.is_history = True
+            self._parts, self._part_rows = batches.pack_in_parts(batch.columns, ENTRY_BYTES)
+        if call.options.all_decisions:
+            self._rows = np.empty(count, records.ROW)
+
+    def next_entry(self, instrument: Instrument) -> bytes:
+        batch, call, parts, generation = self._batch, self._call, self._parts, self.copy.generation
+        behind = self._behind = (
+            batch.acknowledged_generation == generation
+            and instrument.ticks < batch.acknowledged_ticks
+        )
+        if behind and self.fresh:
+            raise DataLoss(
+                f"The store has lost ticks of {self.name!r}: it has {instrument.ticks:,} of the "
+                f"{batch.acknowledged_ticks:,} acknowledged; send again those after time "
+                f"{instrument.decision.time_ns}."
+            )
+        if len(parts) > 1 and self._checked_for != generation:
+            for part in range(self._next, len(parts)):
+                instrument.check(
+                    parts[part], call.latest_ns, batch.first_row + part * self._part_rows
+                )
+            self._checked_for = generation
+        while (part := self._next) < len(parts):
+            packed = parts[part]
+            any_new = instrument.check(
+                packed, call.latest_ns, batch.first_row + part * self._part_rows
+            )
+            if call.options.validate_only:
+                break
+            if any_new and behind:
+                return entries.of_ticks_after(packed, batch.acknowledged_ticks)
+            if any_new:
+                return entries.of_ticks(packed)
+            # Old ticks change nothing, so they need no place in the log.
+            if not self.fresh:
+                break
+            self._advance(instrument, packed)
+        return b""
+
+    def _advance(self, instrument: Instrument, packed: bytes) -> None:
+        call, rows = self._call, self._rows
+        scratch = call.scratch
+        if rows is None:
+            rows = NO_ROWS if self.is_history else scratch.rows
+        scratch.outcome_bytes[:] = self._outcome
+        if instrument.advance(packed, scratch.outcome, rows, call.options.triggers):
+            if self.is_history:
+                self._moved_in_history = True
+            else:
+                call.audit.traded(self.name, scratch.outcome, rows)
+        self._outcome = bytes(scratch.outcome_bytes)
+        self._next += 1
+
+    def committed(self, instrument: Instrument, entry: bytes) -> bool:
+        if self._behind and instrument.ticks < self._batch.acknowledged_ticks:
+            return False  # The entry does nothing, and `next_entry` says why.
+        self._advance(instrument, self._parts[self._next])
+        if self._next < len(self._parts):
+            return False
+        self.finish(instrument)
+        return True
+
+    def finish(self, instrument: Instrument) -> None:
+        copy, rows = self.copy, self._rows
+        if self._call.options.validate_only:
+            self._advance(instrument, batches.NO_TICKS)
+        elif not self.count:
+            self._bring_up_to_now(instrument)
+        repeated, older = _skipped(self._outcome)
+        if repeated or older:
+            copy.skipped_repeated += repeated
+            copy.skipped_older += older
+        if rows is not None:
+            rows = rows[: _accepted(self._outcome)[0]]
+            rows["row"] += self._batch.first_row
+        self.result = BatchResult(self.name, None, self._outcome, copy.head, copy.generation, rows)
+
+    def _bring_up_to_now(self, instrument: Instrument) -> None:
+        """With no tick to say what time it is, the clock does."""
+        _, flat_from_ns = _position_and_close(self._outcome)
+        if (now_ns := time_ns()) >= flat_from_ns:
+            outcome = np.frombuffer(bytearray(self._outcome), records.OUTCOME)
+            outcome["decision"] = instrument.answer(now_ns)["decision"]
+            outcome["has_trigger"] = False
+            self._outcome = outcome.tobytes()
+
+    def audit_history(self) -> None:
+        """Once it has run, well or not: record a history that changed the position on its way."""
+        if self._moved_in_history:
+            self._call.audit.loaded(self.name, np.frombuffer(self._outcome, records.OUTCOME))
