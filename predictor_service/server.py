@@ -29,7 +29,9 @@ def assembled(settings: ServerSettings, options: PredictorOptions) -> Iterator[S
             return replica.counters.store_up
 
         registry.register(
-            InstrumentMetrics(replica.names, replica.status, store_is_up, options.metric_instruments)
+            InstrumentMetrics(
+                replica.names, replica.status, store_is_up, options.metric_instruments
+            )
         )
         background = Background(
             store, replica.cache, replica.journal, replica.counters, replica.audit

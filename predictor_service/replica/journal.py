@@ -9,10 +9,10 @@ from time import monotonic, sleep
 from predictor_service.core.instrument import Instrument
 from predictor_service.formats import entries, snapshots
 from predictor_service.replica.cache import Cache, CachedInstrument
+from predictor_service.replica.counters import Counters
 from predictor_service.replica.tasks import Task
 from predictor_service.store import heads
 from predictor_service.store.contract import ENTRY_OVERHEAD, CatchUp, Reply, Request, Store
-from predictor_service.replica.counters import Counters
 from ticktree.errors import DataLoss, NotFound, TicktreeError, Unavailable, Unsupported
 from ticktree.names import check_name
 from ticktree.runtime.logs import log

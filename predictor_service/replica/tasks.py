@@ -86,5 +86,8 @@ class Change(Read[T]):
         return entries.of_change(instrument, wanted.settings, wanted.halted)
 
     def committed(self, instrument: Instrument, entry: bytes) -> bool:
-        self.before = BeforeChange(instrument.settings, instrument.decision.position)
-        return super().committed(instrument, entry)
+        settings, position = instrument.settings, instrument.decision.position
+        super().committed(instrument, entry)
+        moved = instrument.decision.position != position
+        self.before = BeforeChange(settings, position if moved else None)
+        return True

@@ -8,7 +8,14 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from predictor_service.store import heads
-from predictor_service.store.contract import ENTRY_OVERHEAD, PAGE_BYTES, CatchUp, Reply, Request, Stored
+from predictor_service.store.contract import (
+    ENTRY_OVERHEAD,
+    PAGE_BYTES,
+    CatchUp,
+    Reply,
+    Request,
+    Stored,
+)
 from ticktree.errors import InvalidInput, Unavailable, Unsupported
 
 _SCHEMA_VERSION = 1

@@ -17,7 +17,8 @@ from ticktree.settings import Settings
 
 class BeforeChange(NamedTuple):
     settings: Settings
-    position: float
+    # None if the change left the stored position as it was.
+    position: float | None = None
 
 
 class Audit:
@@ -57,7 +58,7 @@ class Audit:
             revision=info.revision,
             changes=changes,
         )
-        if before:
+        if before and before.position is not None:
             _position(info.name, info.decision, before.position)
 
 

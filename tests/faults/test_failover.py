@@ -81,7 +81,7 @@ def test_a_replica_is_waited_for_from_the_first_write_after_it_joins(up, replica
     up(RedisServer("--replicaof", "127.0.0.1", link.port))
     eventually(lambda: replicas_online(primary) == 2)
     link.hold()
-    request = ("x", known, b"entry", known[heads.EPOCH], heads.new_token())
+    request = Request("x", known, b"entry", known[heads.EPOCH], heads.new_token())
     (reply,) = store.exchange([request], time.monotonic() + 1)()
     assert isinstance(reply, Unavailable)
 

@@ -16,7 +16,7 @@ from ticktree.settings import Settings
 from ticktree.v1 import predictor_pb2 as pb
 from ticktree.v1.predictor_pb2_grpc import PredictorServiceStub
 
-# Enough for a bar to take three trips, and several calls of the script.
+# Enough for a bar to take three round trips, and several calls of the script.
 NAMES = [f"I{number}" for number in range(150)]
 SETTINGS = [
     Settings.from_options(style="aggressive", threshold_bps=1.0),
@@ -45,7 +45,7 @@ def scene(request, tmp_path):
         yield SimpleNamespace(redis=redis, servers=servers, clients=clients, offline=offline)
 
 
-def trips(scene):
+def round_trips(scene):
     return sum(server.metric("ticktree_store_seconds_count") for server in scene.servers)
 
 
@@ -78,11 +78,11 @@ def test_bars_through_two_replicas_in_turns_are_answered_as_by_one_process(scene
     harness.eventually(lambda: audited() == changes)
 
 
-@pytest.mark.parametrize("all_decisions", [False, True], ids=["express", "task"])
-def test_a_tick_is_one_trip_to_the_store_though_its_replica_is_behind(scene, all_decisions):
+@pytest.mark.parametrize("all_decisions", [False, True])
+def test_a_tick_is_one_round_trip_to_the_store_though_its_replica_is_behind(scene, all_decisions):
     stubs = [PredictorServiceStub(grpc.insecure_channel(each.address)) for each in scene.servers]
     (generation,) = {client.get("I0").generation for client in scene.clients}
-    before = trips(scene)
+    before = round_trips(scene)
     for count in range(10):
         batch = {
             "instrument": "I0",
@@ -93,7 +93,7 @@ def test_a_tick_is_one_trip_to_the_store_though_its_replica_is_behind(scene, all
         }
         request = pb.ObserveRequest(batches=[batch], all_decisions=all_decisions)
         assert stubs[count % 2].Observe(request).results[0].ticks == count + 1
-    assert trips(scene) - before == 10
+    assert round_trips(scene) - before == 10
 
     request.batches[0].times_ns[0] += MINUTE
     request.batches[0].acknowledged_ticks = 11

@@ -17,7 +17,7 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 import ticktree
-from predictor_service.core.instrument import Instrument, decisions_of
+from predictor_service.core.instrument import Instrument, decision_of, decisions_of
 from predictor_service.formats import snapshots
 from tests.predictor_service import markets
 from tests.predictor_service.markets import MONDAY_NS, awkward_ticks, bars, rising
@@ -70,7 +70,8 @@ def test_the_service_agrees_with_the_engine_tick_for_tick(client, settings, seed
         assert (got.decision, got.accepted + got.skipped) == (offline.decision, stop - start)
     assert client.export(name) == snapshots.encode(offline)
     info = client.get(name)
-    assert asdict(info) == asdict(offline.describe(name, info.generation))
+    now = decision_of(offline.answer(time.time_ns())["decision"][0])
+    assert asdict(info) == asdict(offline.describe(name, info.generation)) | {"decision": now}
     client.delete(name)
 
 
@@ -156,7 +157,8 @@ def test_an_update_names_its_revision_and_cannot_change_what_a_symbol_means(stub
         return stub.UpdateInstrument(request)
 
     changed = update(1, size=3)
-    assert (changed.revision, changed.decision.position, changed.decision.revision) == (2, 3, 2)
+    assert (changed.revision, changed.decision.revision) == (2, 2)
+    assert client.position(name, time_ns=changed.decision.time_ns).decision.position == 3
     assert changed.settings.style == instrument_pb2.STYLE_AGGRESSIVE
     for code, text, arguments in [
         (StatusCode.ABORTED, "at revision 2, not 1", {"revision": 1, "size": 4}),

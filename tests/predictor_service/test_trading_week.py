@@ -55,6 +55,10 @@ class Desk:
             assert (decision.time_ns, decision.position) == (time_ns, position), (day, minute)
             assert decision.control == control, (day, minute)
 
+    def position_at_last_tick(self, info):
+        """The week is long past, so by the server's own clock a close has ended every position."""
+        return self.client.position("XYZ", time_ns=info.decision.time_ns).decision.position
+
     def close(self, day):
         self.play(day, range(HELD_MINUTES, OPEN_MINUTES), 0, 0, Control.TRADING_HOURS)
 
@@ -87,13 +91,15 @@ def test_a_week_with_every_control(replicas):
         desk.close(2)
 
         # Thursday: a halt through one replica, heard on a stream to the other.
-        desk.play(3, range(100), 0.01, 1)
+        desk.play(3, range(99), 0.01, 1)
         heard = []
-        with b.live("XYZ", on_correction=heard.append):
+        with b.live("XYZ", on_correction=heard.append) as feed:
+            desk.price = round(desk.price + 0.01, 2)
+            assert feed.on_price(MONDAY_NS + 3 * DAY + WINTER_OPEN + 99 * MINUTE, desk.price) == 1
             a.halt("XYZ")
             assert harness.eventually(lambda: heard)[0].decision.position == 0
         desk.play(3, range(100, 200), 0.01, 0, Control.HALT)
-        assert desk.client.resume("XYZ").decision.position == 1
+        assert desk.position_at_last_tick(desk.client.resume("XYZ")) == 1
         desk.play(3, range(200, HELD_MINUTES), 0.01, 1)
         desk.close(3)
 
@@ -106,7 +112,7 @@ def test_a_week_with_every_control(replicas):
         )
         bearish.observe(bars(rising(2000)[::-1], MONDAY_NS - 7 * DAY))
         swapped = desk.client.import_("XYZ", snapshots.encode(bearish), replace=True, revision=3)
-        assert swapped.decision.position == 1
+        assert desk.position_at_last_tick(swapped) == 1
         desk.play(4, range(100, HELD_MINUTES), 0.01, -1)
         desk.close(4)
 
@@ -129,7 +135,8 @@ def test_a_week_with_every_control(replicas):
     expected = [
         *(long, (0, "no_direction", "held_position")),
         *(long, closed, long, closed),
-        *(long, (0, "control", "halt"), long, closed),
+        # By the server's clock the resume came after a close, so it opened no position.
+        *(long, (0, "control", "halt"), closed),
         *(long, short, closed, short),
     ]
     harness.eventually(lambda: len(changes()) >= len(expected))

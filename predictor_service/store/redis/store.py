@@ -157,7 +157,9 @@ class RedisStore:
                 raise DataLoss("Part of the snapshot is missing.")
             last_ticket = ticket or b""
 
-    def _in_round_trips(self, keys: Keys, commands: Sequence[Command], deadline: float) -> list[Any]:
+    def _in_round_trips(
+        self, keys: Keys, commands: Sequence[Command], deadline: float
+    ) -> list[Any]:
         replies = []
         for start in range(0, len(commands), _CHUNKS_A_ROUND_TRIP):
             replies += self._all(keys, commands[start : start + _CHUNKS_A_ROUND_TRIP], deadline)

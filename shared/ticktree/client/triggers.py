@@ -1,10 +1,15 @@
 """The next position, from the levels that the server sent ahead."""
 
+import math
 from time import time_ns as clock_ns
+from typing import Any
 
 from ticktree.settings import LARGEST
 from ticktree.ticks import CLOCK_TOLERANCE_NS
 from ticktree.v1 import decision_pb2
+
+# A tick's optional values, by their keywords of `on_price`.
+TickValues = dict[str, Any]
 
 
 class Trigger:
@@ -29,6 +34,17 @@ class Trigger:
             message.position_flat,
             message.position_up,
         )
+
+    def covers(self, values: TickValues) -> bool:
+        """Whether these leave the decision to the price. Of any other column, the server judges."""
+        for keyword, value in values.items():
+            if keyword == "held_position":
+                same_side = (value > 0, value < 0) == (self.held > 0, self.held < 0)
+                if not (same_side and math.isfinite(value)):
+                    return False
+            elif not (keyword in ("bid", "ask") and abs(value) < LARGEST):
+                return False
+        return True
 
     def position_after(self, time_ns: int, sequence: int, price: float) -> float | None:
         """None if only the server can say, as for a tick that it would skip or refuse."""

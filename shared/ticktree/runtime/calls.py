@@ -58,7 +58,7 @@ class Method:
     pushes: bool = False
 
 
-class _Stream:
+class _OpenStream:
     """One open stream, which another thread can end while its handler waits for a message."""
 
     def __init__(
@@ -122,7 +122,7 @@ class Calls:
 
     def __init__(self, max_streams: int, tokens: Tokens | None, ready: Callable[[], bool]) -> None:
         self._max_streams, self._tokens = max_streams, tokens
-        self._streams: set[_Stream] = set()
+        self._streams: set[_OpenStream] = set()
         self._opening = threading.Lock()
         self._stopping = False
         self.workers = ThreadPoolExecutor(max_streams + _SPARE_WORKERS, "stream")
@@ -163,7 +163,7 @@ class Calls:
             except TicktreeError as error:
                 stream.interrupt(error)
 
-    def _open(self, stream: _Stream) -> None:
+    def _open(self, stream: _OpenStream) -> None:
         if stream.admit:
             stream.admit(stream.context)
         with self._opening:
@@ -182,7 +182,7 @@ class Calls:
         metrics: MethodMetrics,
         admit: Admit | None,
     ) -> Callable[..., None]:
-        def run(argument: Any, stream: _Stream) -> None:
+        def run(argument: Any, stream: _OpenStream) -> None:
             self._open(stream)
             if descriptor.client_streaming:
                 argument = stream.read(argument)
@@ -203,7 +203,7 @@ class Calls:
         ) -> None:
             metrics.started += 1
             start = perf_counter()
-            stream = _Stream(context, write, metrics, admit)
+            stream = _OpenStream(context, write, metrics, admit)
             status = None
             try:
                 run(argument, stream)

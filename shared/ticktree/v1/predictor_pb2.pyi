@@ -285,7 +285,7 @@ Global___ResumeInstrumentRequest: _TypeAlias = ResumeInstrumentRequest  # noqa: 
 @_typing.final
 class TickBatch(_message.Message):
     """One instrument's ticks, as columns. Each optional column is empty or as long as times_ns.
-    A batch with no ticks asks for the current decision.
+    A batch with no ticks asks for the decision as it stands by the server's clock.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -406,7 +406,7 @@ Global___ObserveRequest: _TypeAlias = ObserveRequest  # noqa: Y015
 
 @_typing.final
 class ObserveResponse(_message.Message):
-    """The reply to an ObserveRequest, or news that the server pushes."""
+    """The reply to an ObserveRequest, or an update that the server pushes."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -1,6 +1,7 @@
 """The predictor's types to and from their messages, for clients and the server alike."""
 
 from dataclasses import fields
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ MAX_BATCHES = 2000
 MAX_DECISIONS = 32_768
 FILE_CHUNK_BYTES = 512 * 1024
 
-_REASONS, _CONTROLS = {each.value: each for each in Reason}, {each.value: each for each in Control}
+# Calling an enum is slow. It also names a value that only a newer server knows.
+_reason_of, _control_of = lru_cache(maxsize=256)(Reason), lru_cache(maxsize=256)(Control)
 # Makes a named tuple from its values, without the Python call of its own constructor.
 _named = tuple.__new__
 _ENUM_COLUMNS = ("reasons", "controls")
@@ -51,8 +53,8 @@ def decision_from_proto(message: decision_pb2.Decision) -> Decision:
         message.expected_move,
         message.position,
         message.revision,
-        _REASONS[message.reason],
-        _CONTROLS[message.control],
+        _reason_of(message.reason),
+        _control_of(message.control),
         message.warming_up,
         message.flagged,
     )
@@ -72,7 +74,13 @@ def fill_decisions(message: decision_pb2.Decisions, decisions: Decisions) -> Non
 def decisions_from_proto(messages: list[decision_pb2.Decisions]) -> Decisions:
     def column(name: str) -> Any:
         parts = [np.asarray(getattr(message, name)) for message in messages]
-        joined = np.concatenate(parts)
+        # A server that is older than a column sends none of it, which stands for its default.
+        joined = np.concatenate(
+            [
+                part if len(part) else np.zeros(len(message.rows), part.dtype)
+                for part, message in zip(parts, messages, strict=True)
+            ]
+        )
         return joined.astype(np.uint8) if name in _ENUM_COLUMNS else joined
 
     return Decisions(**{field.name: column(field.name) for field in fields(Decisions)})
@@ -122,7 +130,7 @@ def instrument_to_proto(info: InstrumentInfo) -> instrument_pb2.Instrument:
 
 def instrument_from_proto(message: instrument_pb2.Instrument) -> InstrumentInfo:
     values = _read(InstrumentInfo, message)
-    values["settings"] = settings_from_proto(message.settings)
+    values["settings"] = settings_from_proto(message.settings, in_reply=True)
     values["decision"] = decision_from_proto(message.decision)
     for name in ("recent_scores", "lifetime_scores"):
         scores = _read(ScoreSummary, getattr(message, name))

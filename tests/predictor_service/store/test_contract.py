@@ -159,7 +159,7 @@ def test_names_stay_text(store):
     made = [begin(store, name, snapshot=name.encode()) for name in names]
     assert store.names(soon()) == sorted(names)
     requests = [
-        (name, head, b"a", head[heads.EPOCH], heads.new_token())
+        Request(name, head, b"a", head[heads.EPOCH], heads.new_token())
         for name, head in zip(names, made, strict=True)
     ]
     assert store.exchange(requests, soon())() == store.heads(names, soon())
