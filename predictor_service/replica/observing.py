@@ -125,25 +125,27 @@ class Observe(Task):
     here, so a method call more in this class is a cost that `make bench` shows.
     """
 
-    _rows: Records | None = None
-    _outcome = _BLANK_OUTCOME
-    # The next part to store, and the generation that all parts were checked against.
-    _next = _checked_for = 0
-    # Whether the copy has fewer ticks than the caller has had acknowledged.
-    _behind = False
-    _moved_in_history = False
+    __slots__ = (
+        *("_batch", "_behind", "_call", "_checked_for", "_moved_in_history", "_next", "_outcome"),
+        *("_part_rows", "_parts", "_rows", "count", "result"),
+    )
+
     result: BatchResult
 
     def __init__(self, batch: SentBatch, call: ObserveCall) -> None:
-        self.name, self._batch, self._call = batch.name, batch, call
         self.count = count = len(batch.columns[0]) // 8
-        if count <= LIVE_TICKS:
-            self._parts, self._part_rows = [batches.pack_bytes(batch.columns)], count
-        else:
-            self.is_history = True
+        Task.__init__(self, batch.name, count > LIVE_TICKS)
+        self._batch, self._call, self._outcome = batch, call, _BLANK_OUTCOME
+        if count > LIVE_TICKS:
             self._parts, self._part_rows = batches.pack_in_parts(batch.columns, ENTRY_BYTES)
-        if call.options.all_decisions:
-            self._rows = np.empty(count, records.ROW)
+        else:
+            self._parts, self._part_rows = [batches.pack_bytes(batch.columns)], count
+        self._rows = np.empty(count, records.ROW) if call.options.all_decisions else None
+        # The next part to store, and the generation that all parts were checked against.
+        self._next = self._checked_for = 0
+        # Whether the copy has fewer ticks than the caller has had acknowledged.
+        self._behind = False
+        self._moved_in_history = False
 
     def next_entry(self, instrument: Instrument) -> bytes:
         batch, call, parts, generation = self._batch, self._call, self._parts, self.copy.generation

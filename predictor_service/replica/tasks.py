@@ -27,20 +27,21 @@ Plan = Callable[[Instrument, CachedInstrument], Revision]
 class Task:
     """Work on one instrument, whose copy is locked throughout. By itself, it just catches up."""
 
+    __slots__ = ("copy", "error", "fresh", "is_history", "loaded_at", "name", "reloaded_in_vain")
+
     # Whether its entries start a new revision.
     revises = False
-    is_history = False
-    # Whether the copy has been level with the store since the task began.
-    fresh = False
-    error: TicktreeError | None = None
-    # The journal's notes: the locked copy, the head of the snapshot that this task last loaded,
-    # and whether it had loaded that same one before.
+    # The locked copy, which the journal provides.
     copy: CachedInstrument
-    loaded_at = b""
-    reloaded_in_vain = False
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, is_history: bool = False) -> None:
+        self.name, self.is_history = name, is_history
+        self.error: TicktreeError | None = None
+        # Whether the copy has been level with the store since the task began.
+        self.fresh = False
+        # The head of the snapshot that this task last loaded, and whether it had loaded that same
+        # one before.
+        self.loaded_at, self.reloaded_in_vain = b"", False
 
     def next_entry(self, instrument: Instrument) -> bytes:
         """An entry to append, or b"". An error counts only once the copy is fresh."""
@@ -60,7 +61,8 @@ class Read(Task, Generic[T]):
     value: T
 
     def __init__(self, name: str, read: Callable[[Instrument, CachedInstrument], T]) -> None:
-        self.name, self._read = name, read
+        super().__init__(name)
+        self._read = read
 
     def finish(self, instrument: Instrument) -> None:
         self.value = self._read(instrument, self.copy)

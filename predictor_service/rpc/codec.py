@@ -5,7 +5,7 @@ flags and small enums has a fixed layout: a record's bytes, with constant tags b
 """
 
 import struct
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -15,39 +15,40 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 _VARINT, _EIGHT_BYTES, _NESTED = 0, 1, 2
 
 
-def with_repeated_as_bytes(message: Any, holder: Any) -> Any:
-    """A twin of a message class, in which the repeated fields of `holder` are bytes.
+def with_columns_as_bytes(message: Any, holder: Any) -> Any:
+    """A twin of a message class, in which each column of the nested `holder` is a string of bytes.
 
-    `holder` is the class or one nested in it. A repeated message becomes a list of wire forms, and
-    a column of numbers one string of bytes. The twin must parse only what protobuf itself
-    serialized: other writers may split or unpack a column.
+    The twin must parse only what protobuf itself serialized: other writers may split or unpack a
+    column.
     """
     file = FileDescriptorProto(
         name="twin", package=message.DESCRIPTOR.file.package, syntax="proto3"
     )
-    for kind in dict.fromkeys((holder, message)):
+    for kind in (holder, message):
         kind.DESCRIPTOR.CopyToProto(file.message_type.add())
     for field in file.message_type[0].field:
         if field.label == field.LABEL_REPEATED:
-            if field.type != field.TYPE_MESSAGE:
-                field.label = field.LABEL_OPTIONAL
-            field.type = field.TYPE_BYTES
-            field.ClearField("type_name")
+            field.label, field.type = field.LABEL_OPTIONAL, field.TYPE_BYTES
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(message.DESCRIPTOR.full_name))
 
 
-def record_encoder(
-    record: np.dtype[np.void], message: Any, leave_out: Collection[str] = ()
-) -> Callable[[bytes], bytes]:
+class RecordEncoder:
     """From a record's bytes to the wire form of the fields that a message has of the same names."""
-    template, places = _lay_out(record, 0, message.DESCRIPTOR, leave_out)
-    layout, end = "<", 0
-    for start, size in places:
-        layout, end = f"{layout}{start - end}x{size}s", start + size
-    values = struct.Struct(layout).unpack_from
-    return lambda data: template % values(data)
+
+    def __init__(
+        self, record: np.dtype[np.void], message: Any, leave_out: Collection[str] = ()
+    ) -> None:
+        # The wire form is `template % values(data)`.
+        self.template, places = _lay_out(record, 0, message.DESCRIPTOR, leave_out)
+        layout, end = "<", 0
+        for start, size in places:
+            layout, end = f"{layout}{start - end}x{size}s", start + size
+        self.values = struct.Struct(layout).unpack_from
+
+    def encode(self, data: bytes) -> bytes:
+        return self.template % self.values(data)
 
 
 def _lay_out(

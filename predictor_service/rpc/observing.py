@@ -8,19 +8,20 @@ from predictor_service.core import records
 from predictor_service.core.engine import Records
 from predictor_service.core.instrument import decisions_of
 from predictor_service.replica.observing import BatchResult, ObserveOptions, SentBatch
-from predictor_service.rpc.codec import record_encoder, with_repeated_as_bytes
+from predictor_service.rpc.codec import RecordEncoder, with_columns_as_bytes
 from ticktree.errors import LimitExceeded, TicktreeError
 from ticktree.status import code_of
 from ticktree.ticks import Ticks
 from ticktree.v1 import predictor_pb2 as pb
+from ticktree.wire import columns
 from ticktree.wire.predictor import MAX_BATCHES, MAX_DECISIONS, fill_decisions
 
 # Indexed by whether the outcome has a trigger.
-_ENCODERS = [record_encoder(records.OUTCOME, pb.Result, without) for without in ({"trigger"}, ())]
+_ENCODERS = [RecordEncoder(records.OUTCOME, pb.Result, without) for without in ({"trigger"}, ())]
+_VALUES = [encoder.values for encoder in _ENCODERS]
 _HAS_TRIGGER = records.OUTCOME.fields["has_trigger"][1]  # type: ignore[index]
 
-_RawRequest = with_repeated_as_bytes(pb.ObserveRequest, pb.TickBatch)
-_RawResponse = with_repeated_as_bytes(pb.ObserveResponse, pb.ObserveResponse)
+_RawRequest = with_columns_as_bytes(pb.ObserveRequest, pb.TickBatch)
 _columns_of = attrgetter(*Ticks._fields)
 
 
@@ -48,23 +49,39 @@ def batches_of(request: pb.ObserveRequest) -> list[SentBatch]:
 
 
 def response_of(results: Sequence[BatchResult]) -> bytes:
-    """The wire form of an ObserveResponse."""
-    encoded = []
+    """The wire form of an ObserveResponse. Wire forms merge by being joined."""
+    parts: columns.Parts = []
     for result in results:
+        outcome = result.outcome
         if result.error:
             failure = pb.Result(instrument=result.name, error=error_to_proto(result.error))
-            encoded.append(failure.SerializeToString())
-            continue
-        outcome = result.outcome
-        wire = _opening(result.name, result.generation) + _ENCODERS[outcome[_HAS_TRIGGER]](outcome)
-        encoded.append(wire if result.rows is None else wire + _decisions(result.rows))
-    response: bytes = _RawResponse(results=encoded).SerializeToString()
-    return response
+            parts += _in_response(failure.SerializeToString())
+        elif result.rows is None:
+            has_trigger = outcome[_HAS_TRIGGER]
+            template = _template(result.name, result.generation, has_trigger)
+            parts.append(template % _VALUES[has_trigger](outcome))
+        else:
+            encoded = _ENCODERS[outcome[_HAS_TRIGGER]].encode(outcome)
+            opening = _opening(result.name, result.generation)
+            parts += _in_response(opening, encoded, _decisions(result.rows))
+    return b"".join(parts)
+
+
+def _in_response(*result: bytes) -> columns.Parts:
+    return columns.field(pb.ObserveResponse, "results", list(result))
+
+
+def _opening(name: str, generation: int) -> bytes:
+    return pb.Result(instrument=name, generation=generation).SerializeToString()
 
 
 @lru_cache(maxsize=16_384)
-def _opening(name: str, generation: int) -> bytes:
-    return pb.Result(instrument=name, generation=generation).SerializeToString()
+def _template(name: str, generation: int, has_trigger: int) -> bytes:
+    """The wire form of a response with one result, and `%b` for each of the outcome's values."""
+    encoder = _ENCODERS[has_trigger]
+    blank = encoder.encode(bytes(records.OUTCOME.itemsize))
+    constant = b"".join(_in_response(_opening(name, generation), blank)[:-1])
+    return constant.replace(b"%", b"%%") + encoder.template
 
 
 def _decisions(rows: Records) -> bytes:

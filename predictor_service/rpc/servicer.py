@@ -9,7 +9,7 @@ from google.protobuf.empty_pb2 import Empty
 from predictor_service.core import records
 from predictor_service.formats.snapshots import MAX_SNAPSHOT_BYTES
 from predictor_service.predictor import Replica
-from predictor_service.rpc.codec import record_encoder
+from predictor_service.rpc.codec import RecordEncoder
 from predictor_service.rpc.observing import batches_of, error_to_proto, options_of, response_of
 from predictor_service.rpc.streams import Streams
 from ticktree.errors import InvalidInput, LimitExceeded, TicktreeError, Unavailable
@@ -32,7 +32,7 @@ _STORE_SECONDS = 5.0
 _TRANSFER_SECONDS = 60.0
 _PAGE_SIZE = 500
 
-_encode_answer = record_encoder(records.ANSWER, pb.Answer)
+_encode_answer = RecordEncoder(records.ANSWER, pb.Answer).encode
 
 
 def _deadline(context: Context, longest: float = _STORE_SECONDS) -> float:

@@ -62,16 +62,21 @@ def test_worked_cases(client, name, case):
 def test_the_service_agrees_with_the_engine_tick_for_tick(client, settings, seed, cuts):
     name, ticks, offline = uuid.uuid4().hex, awkward_ticks(seed), Instrument(settings)
     assert client.create(name, settings).settings == settings
+
+    def by_the_clock():
+        return decision_of(offline.answer(time.time_ns())["decision"][0])
+
     edges = [0, *sorted(cuts), 3000]
     for start, stop in pairwise(edges):
         got = send(client, name, ticks.rows(start, stop), all_decisions=True)
         expected = decisions_of(offline.observe(ticks.rows(start, stop)))
         np.testing.assert_equal(vars(got.decisions), vars(expected))
-        assert (got.decision, got.accepted + got.skipped) == (offline.decision, stop - start)
+        assert got.decision == (offline.decision if start < stop else by_the_clock())
+        assert got.accepted + got.skipped == stop - start
     assert client.export(name) == snapshots.encode(offline)
     info = client.get(name)
-    now = decision_of(offline.answer(time.time_ns())["decision"][0])
-    assert asdict(info) == asdict(offline.describe(name, info.generation)) | {"decision": now}
+    expected = asdict(offline.describe(name, info.generation))
+    assert asdict(info) == expected | {"decision": by_the_clock()}
     client.delete(name)
 
 

@@ -80,7 +80,7 @@ class RedisStore:
             known, entry, epoch = request.known, request.entry, request.epoch
             slot, head, log, _ = keys_of(request.name)
             # Only ticks keep the revision, in whichever format the known head is.
-            are_ticks = entry and known.startswith(epoch[_REVISED], _REVISED.start)
+            are_ticks = entry and (known.startswith(epoch) or known[_REVISED] == epoch[_REVISED])
             wanted = APPEND_TICKS if are_ticks else EXCHANGE
             if room <= 0 or wanted is not script:
                 if keys:
