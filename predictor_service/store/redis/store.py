@@ -89,7 +89,8 @@ class RedisStore:
                 slots.append(slot)
                 script, room = wanted, self._call_bytes
             keys += head, log
-            arguments += known, entry, epoch, request.token
+            # Packing an argument takes as long as joining four.
+            arguments.append(b"".join((known, epoch, request.token, entry)))
             room -= len(entry) + _REQUEST_BYTES
         commands.append((b"EVALSHA", script, len(keys), *keys, *arguments, waits))
         wait = self._router.send(slots, commands, deadline, True)

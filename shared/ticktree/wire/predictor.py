@@ -1,7 +1,6 @@
 """The predictor's types to and from their messages, for clients and the server alike."""
 
 from dataclasses import fields
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,7 @@ MAX_BATCHES = 2000
 MAX_DECISIONS = 32_768
 FILE_CHUNK_BYTES = 512 * 1024
 
-# Calling an enum is slow. It also names a value that only a newer server knows.
-_reason_of, _control_of = lru_cache(maxsize=256)(Reason), lru_cache(maxsize=256)(Control)
+_REASONS, _CONTROLS = {each.value: each for each in Reason}, {each.value: each for each in Control}
 # Makes a named tuple from its values, without the Python call of its own constructor.
 _named = tuple.__new__
 _ENUM_COLUMNS = ("reasons", "controls")
@@ -42,6 +40,10 @@ def _read(kind: Any, message: Any) -> dict[str, Any]:
 
 
 def decision_from_proto(message: decision_pb2.Decision) -> Decision:
+    try:
+        reason, control = _REASONS[message.reason], _CONTROLS[message.control]
+    except KeyError:  # A newer server's. The enums can name it, but calling them is slow.
+        reason, control = Reason(message.reason), Control(message.control)
     values = (
         message.time_ns,
         message.sequence,
@@ -53,8 +55,8 @@ def decision_from_proto(message: decision_pb2.Decision) -> Decision:
         message.expected_move,
         message.position,
         message.revision,
-        _reason_of(message.reason),
-        _control_of(message.control),
+        reason,
+        control,
         message.warming_up,
         message.flagged,
     )

@@ -1,7 +1,8 @@
 -- For each instrument, returns the entries after a known head, and appends one if it may. See
 -- Request in contract.py.
 -- KEYS: each one's head and log.
--- ARGV: each one's known head, entry, epoch and token; and last, whether a WAIT follows.
+-- ARGV: for each, its known head (66 bytes) and then, to append, the epoch (34), the token (16) and
+-- the entry, all joined; and last, whether a WAIT follows.
 local call, sub, format, KEYS, ARGV = redis.call, string.sub, string.format, KEYS, ARGV
 
 local function append(head_key, log, head, entry, epoch, token)
@@ -12,7 +13,9 @@ local function append(head_key, log, head, entry, epoch, token)
   return head
 end
 
-local function exchange(head_key, log, known, entry, epoch, token)
+local function exchange(head_key, log, request)
+  local known, epoch = sub(request, 1, 66), sub(request, 67, 100)
+  local token, entry = sub(request, 101, 116), sub(request, 117)
   local head = call('GET', head_key)
   if not head then return false end
   if head == known then
@@ -51,10 +54,7 @@ end
 
 local replies = {}
 for i = 1, #KEYS / 2 do
-  local at = 4 * i
-  local ok, reply = pcall(
-    exchange, KEYS[2 * i - 1], KEYS[2 * i], ARGV[at - 3], ARGV[at - 2], ARGV[at - 1], ARGV[at]
-  )
+  local ok, reply = pcall(exchange, KEYS[2 * i - 1], KEYS[2 * i], ARGV[i])
   -- One instrument's damaged keys must not fail the others.
   if not ok and type(reply) == 'string' then reply = {err = reply} end
   replies[i] = reply
