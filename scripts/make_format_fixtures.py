@@ -21,6 +21,7 @@ from predictor_service.formats import entries, snapshots
 from predictor_service.options import PredictorOptions
 from predictor_service.predictor import Predictor
 from predictor_service.store import heads
+from predictor_service.store.contract import Request
 from predictor_service.store.sqlite import SqliteStore
 from ticktree.settings import Settings
 from ticktree.ticks import Ticks
@@ -100,7 +101,7 @@ def write_store(ticks: Ticks) -> Instrument:
         predictor.import_new("x", (FOLDER / "lz78.snapshot").read_bytes(), "", soon)
         batch = entries.of_ticks(batches.pack(ticks.rows(LEARNED, LOGGED)))
         head = predictor.cache["x"].head
-        store.exchange([("x", head, batch, head[heads.EPOCH], heads.new_token())], soon)()
+        store.exchange([Request("x", head, batch, head[heads.EPOCH], heads.new_token())], soon)()
         predictor.update("x", lambda old: old.with_options(size=3), 0, 1, "", soon)
         return snapshots.decode(predictor.export("x", soon))
 

@@ -17,37 +17,41 @@ from numpy.typing import NDArray
 from predictor_service.core.records import EARLIEST
 from ticktree.durations import SECOND, WEEK
 from ticktree.errors import InvalidInput
-from ticktree.jit import Record, kernel, step, view_step
+from ticktree.jit import Record, Records, kernel, step, view_step
 from ticktree.settings import LARGEST
-from ticktree.ticks import Ticks, check_lengths
+from ticktree.ticks import COLUMNS, Ticks, check_lengths
+from ticktree.times import coarse_unit, is_coarse
 
 # These leave room to add any bar, gap or week without overflow.
 FIRST_TIME, LAST_TIME = EARLIEST + 600 * WEEK, -EARLIEST - 600 * WEEK
-# Epoch seconds from 1979 to 2099. As nanoseconds, they and their thousands fall in early 1970.
-_SECONDS_FROM, _SECONDS_UNTIL = 300_000_000, 4_100_000_000
-
-_COLUMNS = len(Ticks._fields)
-_MASKS = [mask.to_bytes(8, "little") for mask in range(1 << _COLUMNS)]
-_TIMES, _PRICES, _SEQUENCES, _BIDS, _ASKS, _HELD, _REBASE = range(_COLUMNS)
-_WIDTHS = (8, 8, 8, 8, 8, 8, 1)
-NO_TICKS = _MASKS[0b11]
-_ABSENT = np.zeros(0)
 
 Buffer = bytes | memoryview
 
-SOUND, _TIME, _FUTURE, _COARSE, _PRICE, _NOT_POSITIVE, _BID, _ASK, _HELD_POSITION = range(9)
+# The places of the columns that kernels read.
+TIMES, PRICES, SEQUENCES = map(Ticks._fields.index, ("times_ns", "prices", "sequences"))
+BIDS, ASKS, HELD, REBASE = map(Ticks._fields.index, ("bids", "asks", "held_positions", "rebase"))
+
+_COUNT = len(COLUMNS)
+_WIDTHS = tuple(np.dtype(column.kind).itemsize for column in COLUMNS.values())
+_FLAGS = [place for place, width in enumerate(_WIDTHS) if width == 1]
+_IS_FLOAT = tuple(column.kind is np.float64 for column in COLUMNS.values())
+_MAY_BE_UNKNOWN = tuple(column.may_be_unknown for column in COLUMNS.values())
+_TIMES_AND_PRICES = 0b11
+NO_TICKS = _TIMES_AND_PRICES.to_bytes(8, "little")
+_ABSENT = np.zeros(0)
+
+# A number that is not finite enough has the fault _NUMBER + the place of its column.
+SOUND, _TIME, _FUTURE, _COARSE, _NOT_POSITIVE, _NUMBER = range(6)
+
+_is_coarse = step(is_coarse)
 
 
 class Batch(NamedTuple):
-    """Views of a packed batch. A column that is absent is empty."""
+    """A packed batch, for `has`, `integer_at` and `float_at` to read."""
 
-    times_ns: NDArray[np.int64]
-    prices: NDArray[np.float64]
-    sequences: NDArray[np.int64]
-    bids: NDArray[np.float64]
-    asks: NDArray[np.float64]
-    held_positions: NDArray[np.float64]
-    rebase: NDArray[np.int64]
+    words: NDArray[np.int64]
+    mask: int  # The compiler drops tests of the bits that it can see are always set.
+    ticks: int
 
 
 def pack(ticks: Ticks) -> bytes:
@@ -57,13 +61,14 @@ def pack(ticks: Ticks) -> bytes:
 
 def pack_bytes(columns: Sequence[Buffer]) -> bytes:
     """Pack the bytes of each column of `Ticks`. One that is absent is empty."""
-    times, prices, sequences, bids, asks, held_positions, rebase = columns
-    if len(times) == len(prices) and not (sequences or bids or asks or held_positions or rebase):
+    times, prices = columns[TIMES], columns[PRICES]
+    if len(times) == len(prices) and not any(columns[2:]):
         return b"".join((NO_TICKS, times, prices))
-    mask = _mask_of(tuple(map(len, columns)))
-    if rebase:
-        rebase = np.frombuffer(rebase, np.uint8).astype(np.int64).tobytes()
-    return b"".join((mask, times, prices, sequences, bids, asks, held_positions, rebase))
+    mask, words = _mask_of(tuple(map(len, columns))), list(columns)
+    for place in _FLAGS:
+        if words[place]:
+            words[place] = np.frombuffer(words[place], np.uint8).astype(np.int64).tobytes()
+    return b"".join((mask, *words))
 
 
 def pack_in_parts(columns: Sequence[bytes], part_bytes: int) -> tuple[list[bytes], int]:
@@ -73,7 +78,7 @@ def pack_in_parts(columns: Sequence[bytes], part_bytes: int) -> tuple[list[bytes
     views = [(memoryview(each), width) for each, width in zip(columns, _WIDTHS, strict=True)]
     parts = [
         pack_bytes([view[start * width : (start + rows) * width] for view, width in views])
-        for start in range(0, len(columns[_TIMES]) // 8, rows)
+        for start in range(0, len(columns[TIMES]) // 8, rows)
     ]
     return parts, rows
 
@@ -83,50 +88,65 @@ def _mask_of(sizes: tuple[int, ...]) -> bytes:
     """The first word for columns of so many bytes, which must line up."""
     times, prices, *optional = map(floordiv, sizes, _WIDTHS)
     check_lengths([times, prices, *(length or None for length in optional)])
-    return _MASKS[sum(1 << place for place, size in enumerate(sizes) if size)]
+    return sum(1 << place for place, size in enumerate(sizes) if size).to_bytes(8, "little")
+
+
+def has_unknown_columns(packed: bytes) -> bool:
+    return int.from_bytes(packed[:8], "little") >> _COUNT != 0
 
 
 def is_well_formed(packed: bytes) -> bool:
     """Whether `unpack` can safely read bytes that came from the store."""
     mask = int.from_bytes(packed[:8], "little")
     return (
-        mask < len(_MASKS)
-        and mask & 0b11 == 0b11
-        and mask >> _BIDS & 1 == mask >> _ASKS & 1
+        not has_unknown_columns(packed)
+        and mask & _TIMES_AND_PRICES == _TIMES_AND_PRICES
+        and mask >> BIDS & 1 == mask >> ASKS & 1
         and len(packed) >= 8
         and (len(packed) - 8) % (8 * mask.bit_count()) == 0
     )
 
 
-@view_step
-def _column(words: NDArray[np.int64], place: int) -> NDArray[np.int64]:
-    before = present = 0
-    for each in range(_COLUMNS):
-        present += words[0] >> each & 1
-        if each < place:
-            before = present
-    count = (len(words) - 1) // present
-    start = 1 + before * count
-    return words[start : start + count * (words[0] >> place & 1)]
+@step
+def _columns_before(mask: int, place: int) -> int:
+    count = 0
+    for each in range(place):
+        count += mask >> each & 1
+    return count
 
 
 @view_step
-def unpack(words: NDArray[np.int64]) -> Batch:
-    return Batch(
-        _column(words, _TIMES),
-        _column(words, _PRICES).view(np.float64),
-        _column(words, _SEQUENCES),
-        _column(words, _BIDS).view(np.float64),
-        _column(words, _ASKS).view(np.float64),
-        _column(words, _HELD).view(np.float64),
-        _column(words, _REBASE),
-    )
+def unpack(packed: bytes) -> Batch:
+    words = np.frombuffer(packed, np.int64)
+    return Batch(words, words[0], (len(words) - 1) // _columns_before(words[0], _COUNT))
 
 
 @step
-def compare_key(feed: Record, bar_ns: int, time_ns: int, sequence: int) -> int:
+def has(batch: Batch, column: int) -> bool:
+    return (batch.mask | _TIMES_AND_PRICES) >> column & 1 != 0
+
+
+@step
+def integer_at(batch: Batch, column: int, row: int) -> int:
+    """A tick's integer or flag, or 0 if the column is absent."""
+    if not has(batch, column):
+        return 0
+    start = 1 + _columns_before(batch.mask | _TIMES_AND_PRICES, column) * batch.ticks
+    return int(batch.words[np.uint64(start + row)])  # Unsigned, as Numba tests for a sign.
+
+
+@step
+def float_at(batch: Batch, column: int, row: int) -> float:
+    """A tick's float, or NaN if the column is absent."""
+    if not has(batch, column):
+        return math.nan
+    return float(np.int64(integer_at(batch, column, row)).view(np.float64))
+
+
+@step
+def compare_key(feed: Record, bar_ns: int, batch: Batch, row: int) -> int:
     """1 if a tick's key is greater than the last accepted key, 0 if the same, -1 if less."""
-    last = feed.decision
+    last, time_ns = feed.decision, integer_at(batch, TIMES, row)
     if feed.ticks == 0:
         return 1
     if bar_ns:
@@ -135,104 +155,88 @@ def compare_key(feed: Record, bar_ns: int, time_ns: int, sequence: int) -> int:
         return int(time_ns >= start + bar_ns) - int(time_ns < start)
     if time_ns != last.time_ns:
         return 1 if time_ns > last.time_ns else -1
+    sequence = integer_at(batch, SEQUENCES, row)
     return int(sequence > last.sequence) - int(sequence < last.sequence)
-
-
-@step
-def sequence_of(batch: Batch, row: int) -> int:
-    return int(batch.sequences[row]) if len(batch.sequences) else 0
-
-
-@step
-def is_rebase(batch: Batch, row: int) -> bool:
-    return bool(len(batch.rebase) > 0 and batch.rebase[row] != 0)
 
 
 @step
 def rebases_next_bar(feed: Record, batch: Batch, row: int) -> bool:
     """Whether a tick that is skipped marks a roll since the last accepted one, in the same bar."""
-    later = compare_key(feed, 0, batch.times_ns[row], sequence_of(batch, row)) > 0
-    return is_rebase(batch, row) and later
+    return integer_at(batch, REBASE, row) != 0 and compare_key(feed, 0, batch, row) > 0
 
 
 @step
-def _coarser_unit(time_ns: int) -> int:
-    """1, 2 or 3 if a time is plainly in seconds, milliseconds or microseconds; else 0."""
-    if 0 < time_ns < _SECONDS_UNTIL * 1000**2 and time_ns % SECOND:
-        for unit in range(3):
-            if _SECONDS_FROM <= time_ns // 1000**unit < _SECONDS_UNTIL:
-                return unit + 1
-    return 0
-
-
-@step
-def _fault(batch: Batch, row: int, relative: bool, latest_ns: int) -> int:
-    time_ns, price = batch.times_ns[row], batch.prices[row]
+def _fault(batch: Batch, row: int, relative: bool, latest_ns: int, logged: bool) -> int:
+    time_ns = integer_at(batch, TIMES, row)
     if not FIRST_TIME <= time_ns <= LAST_TIME:
         return _TIME
     if time_ns > latest_ns:
         return _FUTURE
-    if _coarser_unit(time_ns):
+    if not logged and _is_coarse(time_ns):
         return _COARSE
-    if not abs(price) < LARGEST:
-        return _PRICE
-    if relative and price < 1 / LARGEST:
-        return _NOT_POSITIVE
-    if len(batch.bids) and not abs(batch.bids[row]) < LARGEST:
-        return _BID
-    if len(batch.asks) and not abs(batch.asks[row]) < LARGEST:
-        return _ASK
-    if len(batch.held_positions) and math.isinf(batch.held_positions[row]):
-        return _HELD_POSITION
-    return SOUND
+    return _NOT_POSITIVE if relative and float_at(batch, PRICES, row) < 1 / LARGEST else SOUND
+
+
+@step
+def _first_unfit(batch: Batch, column: int) -> int:
+    may_be_unknown = _MAY_BE_UNKNOWN[column]
+    for row in range(batch.ticks):
+        number = float_at(batch, column, row)
+        if math.isinf(number) if may_be_unknown else not abs(number) < LARGEST:
+            return row
+    return batch.ticks
 
 
 @kernel
 def inspect(
-    rules: NDArray[np.void], states: NDArray[np.void], packed: bytes, latest_ns: int
+    rules: Records, states: Records, packed: bytes, latest_ns: int, logged: bool
 ) -> tuple[int, int]:
-    """The first fault and its row; or SOUND, and whether any tick would change the state."""
+    """A fault and its row; or SOUND, and whether any tick would change the state."""
     rule: Record = rules[0]
     state: Record = states[0]
-    batch = unpack(np.frombuffer(packed, np.int64))
+    batch = unpack(packed)
+    for column in range(_COUNT):
+        if has(batch, column) and _IS_FLOAT[column]:
+            unfit = _first_unfit(batch, column)
+            if unfit < batch.ticks:
+                return _NUMBER + column, unfit
     any_new = False
-    for row in range(len(batch.times_ns)):
-        fault = _fault(batch, row, rule.relative, latest_ns)
+    for row in range(batch.ticks):
+        fault = _fault(batch, row, rule.relative, latest_ns, logged)
         if fault != SOUND:
             return fault, row
         if not any_new:
-            order = compare_key(
-                state.feed, rule.bar_ns, batch.times_ns[row], sequence_of(batch, row)
-            )
-            any_new = order > 0 or rebases_next_bar(state.feed, batch, row)
+            is_later = compare_key(state.feed, rule.bar_ns, batch, row) > 0
+            any_new = is_later or rebases_next_bar(state.feed, batch, row)
     return SOUND, int(any_new)
 
 
 def check_time(time_ns: int) -> None:
     """Refuse a time to answer for, on the same grounds as a tick's."""
-    if not FIRST_TIME <= time_ns <= LAST_TIME or _coarser_unit(time_ns):
+    if not FIRST_TIME <= time_ns <= LAST_TIME or is_coarse(time_ns):
         raise InvalidInput(f"time_ns is {time_ns}, but must be nanoseconds since the epoch.")
 
 
 def refusal(packed: bytes, fault: int, row: int, first_row: int) -> InvalidInput:
     """The error for a fault that `inspect` found."""
-    batch = unpack(np.frombuffer(packed, np.int64))
-    time_ns = int(batch.times_ns[row])
+    batch = unpack(packed)
+    time_ns = integer_at(batch, TIMES, row)
     when = f"{datetime.fromtimestamp(time_ns // SECOND, UTC):%Y-%m-%d %H:%M:%S} UTC"
-    unit = ("", "seconds", "milliseconds", "microseconds")[_coarser_unit(time_ns)]
-    finite = f"but must be a finite number below {LARGEST:g} in size"
-    field, cause = {
-        _TIME: ("times_ns", "which is missing or outside the years 1690 to 2250"),
-        _FUTURE: ("times_ns", f"which is {when}, in the future; check its unit and time zone"),
-        _COARSE: ("times_ns", f"which is in {unit}; times are nanoseconds since the epoch"),
-        _PRICE: ("prices", finite),
-        _NOT_POSITIVE: (
-            "prices",
-            "but moves in bps need prices above 0; use the unit 'price' (threshold_price)",
-        ),
-        _BID: ("bids", finite),
-        _ASK: ("asks", finite),
-        _HELD_POSITION: ("held_positions", "but must be finite, or NaN if it is not known"),
-    }[fault]
-    value = getattr(batch, field)[row]
-    return InvalidInput(f"{field} at row {first_row + row} is {value}, {cause}.")
+    causes = {
+        _TIME: "which is missing or outside the years 1690 to 2250",
+        _FUTURE: f"which is {when}, in the future; check its unit and time zone",
+        _COARSE: f"which is in {coarse_unit(time_ns)}; times are nanoseconds since the epoch",
+    }
+    if fault in causes:
+        return InvalidInput(f"times_ns at row {first_row + row} is {time_ns}, {causes[fault]}.")
+    column = PRICES if fault == _NOT_POSITIVE else fault - _NUMBER
+    if fault == _NOT_POSITIVE:
+        cause = "moves in bps need prices above 0; use the unit 'price' (threshold_price)"
+    elif _MAY_BE_UNKNOWN[column]:
+        cause = "must be finite, or NaN if it is not known"
+    else:
+        cause = f"must be a finite number below {LARGEST:g} in size"
+    value = float_at(batch, column, row)
+    return InvalidInput(
+        f"{Ticks._fields[column]} at row {first_row + row} is {value}, but {cause}."
+    )

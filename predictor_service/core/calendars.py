@@ -36,12 +36,3 @@ def exchange_sessions(name: str) -> NDArray[np.int64]:
     return np.column_stack(
         [sessions[np.append(True, apart), 0], sessions[np.append(apart, True), 1]]
     )
-
-
-def holding_times(name: str, margin_ns: int) -> NDArray[np.int64]:
-    """Rows of (from, until) in which a position may be held, given a margin before each close."""
-    times = exchange_sessions(name) - np.array([0, margin_ns])
-    times = times[times[:, 0] < times[:, 1]]
-    if not len(times):
-        raise InvalidInput(f"No session of {name} is longer than flat_before_close and one bar.")
-    return times

@@ -1,43 +1,59 @@
 """The one loop that turns ticks into decisions: live, in recovery, in backtests and in tuning."""
 
 import math
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from predictor_service.core import bad_prints, warm_up
 from predictor_service.core.batches import (
+    ASKS,
+    BIDS,
+    HELD,
+    PRICES,
+    REBASE,
+    SEQUENCES,
+    TIMES,
     Batch,
     compare_key,
-    is_rebase,
+    float_at,
+    has,
+    integer_at,
     rebases_next_bar,
-    sequence_of,
     unpack,
 )
-from predictor_service.core.forecasting import Tree, choose, commit, forecast, one_way_cost
-from predictor_service.core.models import lz78, mixture
+from predictor_service.core.forecasting import Tree, choose, commit, look_ahead, one_way_cost
+from predictor_service.core.models import registry as models
+from predictor_service.core.models.contract import Nodes
 from predictor_service.core.records import EARLIEST
-from predictor_service.core.sessions import Offsets, closed_until, flat_from, pass_time
+from predictor_service.core.sessions import closed_until, flat_from, pass_time
+from predictor_service.core.styles import registry as styles
+from predictor_service.core.styles.contract import Outlook
 from predictor_service.core.symbols import (
     DOWN,
     FLAT,
     NO_SYMBOL,
     UP,
-    Reason,
+    Forecast,
     classify,
     levels,
     move_between,
 )
-from ticktree.decisions import Control
+from predictor_service.core.timetables import Changes
+from ticktree.decisions import Control, Reason
 from ticktree.jit import Record, kernel, step
-
-Records = NDArray[np.void]
+from ticktree.jit import Records as Records
 
 # The weight of the latest quote in the recent spread.
 SPREAD_WEIGHT = 0.25
 
 # What a tick is to the model. These are also what `_judge` returns.
 _MOVE, _FRESH_START, _REBASE, _BAD_PRINT = range(4)
+
+
+class Room(NamedTuple):
+    """The lengths of the arrays that grow."""
+
+    kept_moves: int
+    nodes: int
 
 
 @step
@@ -77,10 +93,9 @@ def _learn(
     rule: Record, state: Record, tree: Tree, symbol: int, move: float, time_ns: int, held: int
 ) -> int:
     """Forecast, choose and commit. Returns the style's side."""
-    decision, cost = state.feed.decision, one_way_cost(rule, state.feed)
-    odds = forecast(rule, state, tree, symbol)
-    side, decision.expected_move, decision.reason = choose(rule, state, symbol, odds, held, cost)
-    commit(rule, state, tree, symbol, move, time_ns, odds, cost)
+    outlook = look_ahead(rule, state, tree, symbol)
+    side = choose(rule, state, outlook, held, state.feed.decision)
+    commit(rule, state, tree, outlook, move, time_ns)
     return side
 
 
@@ -116,19 +131,27 @@ def _settle(rule: Record, state: Record, decision: Record, side: int, closed: bo
 
 @step
 def _accept(
-    rule: Record, state: Record, tree: Tree, kept: Records, offsets: Offsets, batch: Batch, row: int
+    rule: Record,
+    state: Record,
+    tree: Tree,
+    kept: Records,
+    timetable: Changes,
+    batch: Batch,
+    row: int,
 ) -> int:
     """Decide after one accepted tick. Returns its symbol, or NO_SYMBOL if it gave no move."""
     feed, decision = state.feed, state.feed.decision
-    time_ns, price = batch.times_ns[row], batch.prices[row]
+    time_ns, price = integer_at(batch, TIMES, row), float_at(batch, PRICES, row)
 
-    held = 0 if pass_time(rule, offsets, feed, time_ns) else side_of(decision.position)
+    held = 0 if pass_time(rule, timetable, feed, time_ns) else side_of(decision.position)
     decision.control = Control.NONE.value
-    told = batch.held_positions[row] if len(batch.held_positions) else math.nan
+    told = float_at(batch, HELD, row)
     if not math.isnan(told) and side_of(told) != held:
         held, decision.control = side_of(told), Control.HELD_POSITION.value
 
-    kind = _judge(rule, state, time_ns, price, feed.rebase_due or is_rebase(batch, row))
+    kind = _judge(
+        rule, state, time_ns, price, feed.rebase_due or integer_at(batch, REBASE, row) != 0
+    )
     feed.rebase_due = False
     side, symbol, move = held, NO_SYMBOL, 0.0
     if kind == _MOVE:
@@ -158,13 +181,15 @@ def _accept(
         feed.flagged += 1
     else:
         feed.reference = price
-        if len(batch.bids):
-            spread = max(batch.asks[row] - batch.bids[row], 0.0)
+        if has(batch, BIDS):
+            spread = max(float_at(batch, ASKS, row) - float_at(batch, BIDS, row), 0.0)
             feed.spread += (spread - feed.spread) * (SPREAD_WEIGHT if feed.spread else 1.0)
+    if feed.ticks == 0:
+        feed.first_time_ns = time_ns
     feed.ticks += 1
     state.held = held
     decision.time_ns, decision.price = time_ns, price
-    decision.sequence = sequence_of(batch, row)
+    decision.sequence = integer_at(batch, SEQUENCES, row)
     _settle(rule, state, decision, side, feed.closed)
     return symbol
 
@@ -174,9 +199,8 @@ def _position_after(rule: Record, state: Record, tree: Tree, symbol: int) -> flo
     feed = state.feed
     if rule.halted or feed.closed or state.warming_up:
         return 0.0
-    odds, held = forecast(rule, state, tree, symbol), side_of(feed.decision.position)
-    side, _, _ = choose(rule, state, symbol, odds, held, one_way_cost(rule, feed))
-    return float(side * rule.size)
+    outlook, held = look_ahead(rule, state, tree, symbol), side_of(feed.decision.position)
+    return float(styles.choose(rule.style, rule, state, outlook, held).side * rule.size)
 
 
 @step
@@ -204,19 +228,26 @@ def _foresee(rule: Record, state: Record, tree: Tree, trigger: Record) -> bool:
 
 
 @step
-def room_needed(moves_kept: int, nodes: int, max_nodes: int, ticks: int) -> tuple[int, int]:
-    """The most warm-up moves and lz78 nodes that there can be after some more ticks."""
-    return min(moves_kept + ticks, warm_up.MOST_MOVES), min(nodes + moves_kept + ticks, max_nodes)
+def _room_needed(rule: Record, state: Record, model: models.ModelBytes, ticks: int) -> Room:
+    moves = state.warm_up_moves + ticks
+    kept_moves = min(moves, warm_up.MOST_MOVES) if state.warming_up else 0
+    return Room(kept_moves, models.nodes_needed(rule.model, model, rule, moves if ticks else 0))
+
+
+@kernel
+def room_needed(rules: Records, states: Records, model: models.ModelBytes, ticks: int) -> Room:
+    """The most rows that can be in use after some more ticks, or with none, the rows in use."""
+    return _room_needed(rules[0], states[0], model, ticks)
 
 
 @kernel
 def advance(
     rules: Records,
     states: Records,
-    mixtures: Records,
-    nodes: lz78.Nodes,
+    model: models.ModelBytes,
+    nodes: Nodes,
     kept: Records,
-    offsets: Offsets,
+    timetable: Changes,
     packed: bytes,
     outcomes: Records,
     rows: Records,
@@ -230,26 +261,23 @@ def advance(
     rule: Record = rules[0]
     state: Record = states[0]
     outcome: Record = outcomes[0]
-    feed, tree = state.feed, Tree(mixtures, nodes)
-    batch = unpack(np.frombuffer(packed, np.int64))
-    count = len(batch.times_ns)
-    most_kept, most_nodes = room_needed(
-        state.warm_up_moves, state.trie.nodes, rule.max_nodes, count
-    )
-    if count and ((state.warming_up and len(kept) < most_kept) or len(nodes) < most_nodes):
-        return -count
+    feed, tree = state.feed, Tree(model, nodes)
+    batch = unpack(packed)
+    room = _room_needed(rule, state, model, batch.ticks)
+    if len(kept) < room.kept_moves or len(nodes) < room.nodes:
+        return -batch.ticks
 
     first_row = outcome.accepted + outcome.skipped_repeated + outcome.skipped_older
     changes = 0
-    for row in range(count):
-        order = compare_key(feed, rule.bar_ns, batch.times_ns[row], sequence_of(batch, row))
+    for row in range(batch.ticks):
+        order = compare_key(feed, rule.bar_ns, batch, row)
         if order <= 0:
             feed.rebase_due |= rebases_next_bar(feed, batch, row)
             outcome.skipped_repeated += order == 0
             outcome.skipped_older += order < 0
             continue
         previous_position = feed.decision.position
-        symbol = _accept(rule, state, tree, kept, offsets, batch, row)
+        symbol = _accept(rule, state, tree, kept, timetable, batch, row)
         changes += feed.decision.position != previous_position
         if outcome.accepted < len(rows):
             out: Record = rows[outcome.accepted]
@@ -259,34 +287,31 @@ def advance(
         outcome.flagged += feed.suspect
 
     outcome.ticks, outcome.decision = feed.ticks, feed.decision
-    outcome.flat_from_ns = flat_from(rule, offsets, feed)
+    outcome.flat_from_ns = flat_from(rule, timetable, feed)
     outcome.has_trigger = want_trigger and _foresee(rule, state, tree, outcome.trigger)
-    if len(mixtures):
-        mixture.clear_scratch(mixtures[0])
+    models.clear_scratch(rule.model, model)
     return changes
 
 
 @step
 def _choose_again(rule: Record, state: Record, decision: Record, held: int) -> int:
-    odds = (decision.p_down, decision.p_flat, decision.p_up, decision.support)
-    cost = one_way_cost(rule, state.feed)
-    side, decision.expected_move, decision.reason = choose(
-        rule, state, state.symbol, odds, held, cost
-    )
+    forecast = Forecast(decision.p_down, decision.p_flat, decision.p_up, decision.support)
+    outlook = Outlook(state.symbol, forecast, one_way_cost(rule, state.feed))
+    side = choose(rule, state, outlook, held, decision)
     if state.feed.ticks == 0:
         side, decision.reason = 0, Reason.NO_TICKS.value
     return side
 
 
 @kernel
-def reconsider(rules: Records, states: Records, offsets: Offsets, restyle: bool) -> None:
+def reconsider(rules: Records, states: Records, timetable: Changes, restyle: bool) -> None:
     """Bring the current decision into line with changed rules, without waiting for a tick."""
     rule: Record = rules[0]
     state: Record = states[0]
     feed, decision = state.feed, state.feed.decision
     feed.closed, feed.hours_until = False, EARLIEST
     if feed.ticks:
-        feed.closed, feed.hours_until = closed_until(rule, offsets, decision.time_ns)
+        feed.closed, feed.hours_until = closed_until(rule, timetable, decision.time_ns)
     side = side_of(decision.position)
     if restyle or decision.control in (Control.HALT.value, Control.TRADING_HOURS.value):
         state.held, decision.control = side, Control.NONE.value
@@ -296,7 +321,7 @@ def reconsider(rules: Records, states: Records, offsets: Offsets, restyle: bool)
 
 @kernel
 def answer(
-    rules: Records, states: Records, offsets: Offsets, time_ns: int, told: float, answers: Records
+    rules: Records, states: Records, timetable: Changes, time_ns: int, told: float, answers: Records
 ) -> None:
     """The decision at a time for someone who holds `told` units, or NaN. Changes no state."""
     rule: Record = rules[0]
@@ -308,6 +333,6 @@ def answer(
     if not math.isnan(told) and side_of(told) != side and side_of(told) != state.held:
         side = _choose_again(rule, state, decision, side_of(told))
         decision.control = Control.HELD_POSITION.value
-    _settle(rule, state, decision, side, feed.closed or time_ns >= flat_from(rule, offsets, feed))
+    _settle(rule, state, decision, side, feed.closed or time_ns >= flat_from(rule, timetable, feed))
     reply.age_ns = time_ns - decision.time_ns if feed.ticks else 0
     reply.stale = feed.ticks == 0 or 0 < rule.gap_ns < reply.age_ns

@@ -6,29 +6,25 @@ from typing import Any
 import numpy as np
 
 from predictor_service.core import batches, engine, records
-from predictor_service.core.engine import Records
-from predictor_service.core.models import lz78, mixture
+from predictor_service.core.models.contract import Counts, new_nodes
+from predictor_service.core.models.registry import MODELS
+from predictor_service.core.rules import rules_of
 from predictor_service.core.scores import summarize
-from predictor_service.core.sessions import Offsets, closed_until, zone_offsets
-from predictor_service.core.symbols import NO_SYMBOL, Reason
-from ticktree.decisions import Control, Decision, Decisions
-from ticktree.durations import WEEK
+from predictor_service.core.sessions import closed_until
+from predictor_service.core.styles.registry import STYLE_SETTINGS
+from predictor_service.core.symbols import NO_SYMBOL, Forecast
+from predictor_service.core.timetables import Timetable, timetable_for
+from ticktree.decisions import Control, Decision, Decisions, Reason
 from ticktree.errors import InvalidInput
 from ticktree.instruments import InstrumentInfo
-from ticktree.jit import Direct, Record
+from ticktree.jit import Direct, Record, Records
 from ticktree.settings import LARGEST, Settings
 from ticktree.ticks import Ticks
 
 NO_ROWS = np.zeros(0, records.ROW)
-_NO_MIXTURE = np.zeros(0, mixture.MIXTURE)
 
 _inspect, _advance, _answer = Direct(batches.inspect), Direct(engine.advance), Direct(engine.answer)
-
-_STYLES = {
-    "cost-aware": records.COST_AWARE,
-    "aggressive": records.AGGRESSIVE,
-    "defensive": records.DEFENSIVE,
-}
+_room_needed = Direct(engine.room_needed)
 
 
 def _zeroed(kind: np.dtype[np.void]) -> Records:
@@ -40,8 +36,11 @@ def new_outcome() -> Records:
     return _zeroed(records.OUTCOME)
 
 
-def offsets_for(settings: Settings) -> Offsets:
-    return zone_offsets(settings.hours.zone if settings.hours else None)
+def new_feed() -> Records:
+    """One FEED that has had no tick."""
+    feed = _zeroed(records.FEED)
+    feed["hours_until"] = feed["first_time_ns"] = records.EARLIEST
+    return feed
 
 
 class Instrument:
@@ -53,16 +52,19 @@ class Instrument:
     [0.0, 1.0, 1.0]
     """
 
-    def __init__(self, settings: Settings, *, scored: bool = True) -> None:
+    def __init__(
+        self, settings: Settings, *, scored: bool = True, timetable: Timetable | None = None
+    ) -> None:
         """Its running scores change no decision, so a replay that reads none can do without."""
         self._scored = scored
-        self.state = np.zeros(1, records.STATE)
-        self.mixtures = mixture.new_mixture() if settings.model == "mixture" else _NO_MIXTURE
-        self.nodes = lz78.new_nodes(1)
+        self.state = _zeroed(records.STATE)
+        self.model = MODELS[settings.model].new()
+        self._model_bytes = self.model.view(np.uint8)
+        self._ticks = self.state["feed"]["ticks"]  # A view, as picking a field is slow.
+        self.nodes = new_nodes(1)
         self.kept_moves = np.zeros(0, records.WARM_MOVE)
         state: Record = self.state[0]
-        state["trie"]["nodes"], state["symbol"] = 1, NO_SYMBOL
-        state["feed"]["hours_until"] = records.EARLIEST
+        state["feed"], state["symbol"] = new_feed()[0], NO_SYMBOL
         state["warming_up"] = settings.threshold is None
         if settings.threshold is not None:
             down = settings.threshold_down
@@ -72,47 +74,26 @@ class Instrument:
         decision["p_down"] = decision["p_flat"] = decision["p_up"] = 1 / 3
         decision["revision"], decision["warming_up"] = 1, state["warming_up"]
         decision["reason"] = Reason.WARMING_UP if state["warming_up"] else Reason.NO_TICKS
-        self.configure(settings, offsets_for(settings), revision=1, halted=False)
+        self.configure(settings, timetable or timetable_for(settings), revision=1, halted=False)
 
-    def configure(self, settings: Settings, offsets: Offsets, revision: int, halted: bool) -> None:
+    def configure(
+        self, settings: Settings, timetable: Timetable, revision: int, halted: bool
+    ) -> None:
         """Set the rules for ticks to come, and leave the current decision as it is."""
-        self.settings, self.offsets = settings, offsets
+        self.settings, self.timetable = settings, timetable
         self.revision, self.halted = revision, halted
-        self._ticks = self.state["feed"]["ticks"]  # A view, as picking a field is slow.
-        self.rules = np.zeros(1, records.RULES)
-        costs = settings.costs
-        times = settings.hours.holding_times(settings.bar_ns) if settings.hours else []
-        values = {
-            "relative": settings.unit == "bps",
-            "learning": settings.learning,
-            "halted": halted,
-            "scored": self._scored,
-            "style": _STYLES[settings.style],
-            "revision": revision,
-            "bar_ns": settings.bar_ns,
-            "gap_ns": settings.gap_ns,
-            "max_nodes": settings.max_nodes if settings.model == "lz78" else 1,
-            "alpha": settings.alpha,
-            "epsilon": settings.epsilon,
-            "size": settings.size,
-            "fixed_cost": ((costs.commission or 0) + (costs.slippage or 0)) / costs.point_value,
-            "cost_bps": costs.cost_bps or 0,
-            "bad_print_factor": settings.bad_print_factor,
-            "sessions": len(times),
-        }
-        for name, value in values.items():
-            self.rules[name] = value
-        self.rules["holding_times"][0, : len(times)] = np.reshape(times, (-1, 2))
+        self.rules = rules_of(settings, revision, halted, self._scored)
 
-    def change(self, settings: Settings, halted: bool, offsets: Offsets | None = None) -> None:
+    def change(self, settings: Settings, halted: bool, timetable: Timetable | None = None) -> None:
         """Move to the next revision. It acts on the current decision at once."""
         restyle = any(
-            getattr(settings, name) != getattr(self.settings, name)
-            for name in ("style", "epsilon", "costs")
+            getattr(settings, name) != getattr(self.settings, name) for name in STYLE_SETTINGS
         )
-        offsets = offsets_for(settings) if offsets is None else offsets
-        self.configure(settings, offsets, self.revision + 1, halted)
-        engine.reconsider(self.rules, self.state, offsets, restyle)
+        if timetable is None:
+            same_hours = settings.hours == self.settings.hours
+            timetable = self.timetable if same_hours else timetable_for(settings)
+        self.configure(settings, timetable, self.revision + 1, halted)
+        engine.reconsider(self.rules, self.state, timetable.changes, restyle)
 
     def check_take_over(self, feed: Records) -> None:
         lowest = min(feed["decision"]["price"][0], feed["reference"][0])
@@ -124,19 +105,30 @@ class Instrument:
         state: Record = self.state[0]
         self.check_take_over(feed)
         own, live = self.decision, decision_of(feed["decision"][0])
-        if feed["ticks"][0] and (not state["feed"]["ticks"] or live[:2] >= own[:2]):
+        own_key, live_key = (own.time_ns, own.sequence), (live.time_ns, live.sequence)
+        if feed["ticks"][0] and (not state["feed"]["ticks"] or live_key >= own_key):
             state["feed"] = feed[0]
-            state["afresh"] |= live[:3] != own[:3]
-            for name in ("p_down", "p_flat", "p_up", "support", "expected_move"):
+            state["afresh"] |= live_key != own_key or live.price != own.price
+            for name in (*Forecast._fields, "expected_move"):
                 state["feed"]["decision"][name] = getattr(own, name)
         state["feed"]["decision"]["position"] = live.position
         state["held"] = engine.side_of(live.position)
-        self.configure(self.settings, self.offsets, revision, halted)
-        engine.reconsider(self.rules, self.state, self.offsets, False)
+        self.configure(self.settings, self.timetable, revision, halted)
+        engine.reconsider(self.rules, self.state, self.timetable.changes, False)
 
-    def check(self, packed: bytes, latest_ns: int = records.LATEST, first_row: int = 0) -> bool:
-        """Refuse a batch with a bad tick. Returns whether any tick would change the state."""
-        fault, row = _inspect.call(self.rules, self.state, packed, latest_ns)
+    def check(
+        self,
+        packed: bytes,
+        latest_ns: int = records.LATEST,
+        first_row: int = 0,
+        *,
+        logged: bool = False,
+    ) -> bool:
+        """Refuse a batch with a bad tick. Returns whether any tick would change the state.
+
+        Ticks that are `logged` were accepted once, so their unit of time is not doubted again.
+        """
+        fault, row = _inspect.call(self.rules, self.state, packed, latest_ns, logged)
         if fault:
             raise batches.refusal(packed, fault, row, first_row)
         return bool(row)
@@ -149,10 +141,10 @@ class Instrument:
             changes: int = _advance.call(
                 self.rules,
                 self.state,
-                self.mixtures,
+                self._model_bytes,
                 self.nodes,
                 self.kept_moves,
-                self.offsets,
+                self.timetable.changes,
                 packed,
                 outcome,
                 rows,
@@ -165,15 +157,15 @@ class Instrument:
             self.kept_moves = self.kept_moves[:0].copy()
         return changes
 
+    def room_needed(self, ticks: int) -> engine.Room:
+        """The most rows that can be in use after some more ticks, or with none, those in use."""
+        room: engine.Room = _room_needed.call(self.rules, self.state, self._model_bytes, ticks)
+        return room
+
     def _make_room(self, ticks: int) -> None:
-        state: Record = self.state[0]
-        limit = int(self.rules["max_nodes"][0])
-        kept, nodes = engine.room_needed(
-            int(state["warm_up_moves"]), int(state["trie"]["nodes"]), limit, ticks
-        )
-        if state["warming_up"]:
-            self.kept_moves = _grown(self.kept_moves, kept)
-        self.nodes = _grown(self.nodes, nodes)
+        room = self.room_needed(ticks)
+        self.kept_moves = _grown(self.kept_moves, room.kept_moves)
+        self.nodes = _grown(self.nodes, room.nodes)
 
     def observe(self, ticks: Ticks) -> Records:
         """Check and apply ticks. Returns a ROW for each one accepted."""
@@ -186,30 +178,20 @@ class Instrument:
     def answer(self, time_ns: int, held_position: float = math.nan) -> Records:
         """One ANSWER: the decision as it stands at a time, from a held position if one is given."""
         reply = _zeroed(records.ANSWER)
-        _answer.call(self.rules, self.state, self.offsets, time_ns, float(held_position), reply)
+        _answer.call(
+            self.rules, self.state, self.timetable.changes, time_ns, float(held_position), reply
+        )
         return reply
 
-    def flat_by_clock(self, time_ns: int) -> Records | None:
-        """The DECISION at a time, if a close has ended the position with no tick to say so.
-
-        Prices over a week old are a replay, which keeps its own time.
-        """
-        last = self.decision if self.settings.hours else None
-        if last is None or not last.position or time_ns - last.time_ns > WEEK:
-            return None
-        decision: Records = self.answer(time_ns)["decision"]
-        return None if decision["position"][0] else decision
-
     @property
-    def hours_until(self) -> int:
-        """When the trading hours next open or close, as seen from the last tick."""
-        return int(self.state["feed"]["hours_until"][0])
+    def offsets(self) -> Timetable:
+        return self.timetable
 
     def is_closed(self, time_ns: int) -> bool:
         """Whether the trading hours bar a position at a time."""
         if self.settings.hours is None:
             return False
-        return closed_until(self.rules.view(np.recarray)[0], self.offsets, time_ns)[0]
+        return closed_until(self.rules.view(np.recarray)[0], self.timetable.changes, time_ns)[0]
 
     @property
     def ticks(self) -> int:
@@ -222,21 +204,17 @@ class Instrument:
 
     @property
     def memory_bytes(self) -> int:
-        arrays = (self.state, self.mixtures, self.nodes, self.kept_moves)
+        arrays = (self.state, self.model, self.nodes, self.kept_moves)
         return sum(array.nbytes for array in arrays)
 
-    def counts_after(self, path: tuple[int, ...]) -> tuple[float, float, float] | None:
+    def counts_after(self, path: tuple[int, ...]) -> Counts | None:
         """How often down, flat and up followed some symbols, if the tree has that node."""
-        if len(self.mixtures):
-            return mixture.mixture_counts(self.mixtures, path)
-        return lz78.counts_after(self.nodes, path)
+        return MODELS[self.settings.model].counts_after(self.model[0], self.nodes, path)
 
     def describe(self, name: str = "", generation: int = 0) -> InstrumentInfo:
         state: Record = self.state[0]
-        trie, measured = state["trie"], not state["warming_up"]
-        nodes, internal_nodes = int(trie["nodes"]), int(trie["internal_nodes"])
-        if len(self.mixtures):
-            nodes, internal_nodes = mixture.mixture_shape(self.mixtures)
+        measured, tree = not state["warming_up"], MODELS[self.settings.model].shape(self.model[0])
+        first_time_ns = int(state["feed"]["first_time_ns"])
         recent, lifetime = summarize(state["scores"])
         return InstrumentInfo(
             name=name,
@@ -249,11 +227,12 @@ class Instrument:
             decision=self.decision,
             threshold=float(state["threshold"]) if measured else None,
             threshold_down=float(state["threshold_down"]) if measured else None,
-            nodes=nodes,
-            compression_ratio=lz78.compression_ratio(trie),
-            internal_node_ratio=lz78.internal_node_ratio(nodes, internal_nodes),
+            nodes=tree.nodes,
+            compression_ratio=tree.compression_ratio,
+            internal_node_ratio=tree.internal_nodes / (tree.nodes - tree.internal_nodes),
             recent_scores=recent,
             lifetime_scores=lifetime,
+            first_time_ns=None if first_time_ns == records.EARLIEST else first_time_ns,
         )
 
 
@@ -296,3 +275,4 @@ def compile_kernels() -> None:
     instrument.observe(Ticks.of(0, 1.0))
     instrument.change(instrument.settings, halted=True)
     instrument.answer(0)
+    instrument.room_needed(0)

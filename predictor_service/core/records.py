@@ -2,42 +2,18 @@
 
 import numpy as np
 
-from predictor_service.core.cost_aware import EDGE
-from predictor_service.core.models.lz78 import TRIE
+from predictor_service.core.edge import EDGE
 from predictor_service.core.scores import SCORES
-from ticktree.hours import MAX_SESSIONS
 
 EARLIEST, LATEST = -(2**63), 2**63 - 1
-COST_AWARE, AGGRESSIVE, DEFENSIVE = range(3)
 
 
-def _record(**fields: object) -> np.dtype[np.void]:
+def record_type(**fields: object) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
-# An instrument's settings in the kernels' terms. Derived, so never stored.
-RULES = _record(
-    relative=np.bool_,
-    learning=np.bool_,
-    halted=np.bool_,
-    scored=np.bool_,
-    style=np.uint8,
-    revision=np.int64,
-    bar_ns=np.int64,
-    gap_ns=np.int64,
-    max_nodes=np.int64,
-    alpha=np.float64,
-    epsilon=np.float64,
-    size=np.float64,
-    fixed_cost=np.float64,  # commission and slippage, in price units
-    cost_bps=np.float64,
-    bad_print_factor=np.float64,
-    sessions=np.int64,
-    holding_times=(np.int64, (MAX_SESSIONS, 2)),
-)
-
 # Fields and order of `ticktree.decisions.Decision`.
-DECISION = _record(
+DECISION = record_type(
     time_ns=np.int64,
     sequence=np.int64,
     price=np.float64,
@@ -55,9 +31,10 @@ DECISION = _record(
 )
 
 # Where the live feed stands. It outlasts a swap of the model.
-FEED = _record(
+FEED = record_type(
     ticks=np.int64,
     flagged=np.int64,
+    first_time_ns=np.int64,  # of the first tick; EARLIEST if that is not known
     reference=np.float64,  # the price that the next move starts from
     spread=np.float64,  # the recent ask − bid
     hours_until=np.int64,  # `closed` holds before this time
@@ -68,7 +45,7 @@ FEED = _record(
     decision=DECISION,
 )
 
-STATE = _record(
+STATE = record_type(
     feed=FEED,
     held=np.int64,  # the side that the last decision started from
     symbol=np.int64,  # the symbol that the last forecast followed
@@ -81,18 +58,17 @@ STATE = _record(
     moves=np.int64,
     nonzero_moves=np.int64,
     usual_move=np.float64,  # the recent mean of non-zero |move|
-    trie=TRIE,
     edge=EDGE,
     scores=SCORES,
 )
 
 # A move of the warm-up, kept until there are thresholds to classify it by.
-WARM_MOVE = _record(
+WARM_MOVE = record_type(
     previous_ns=np.int64, time_ns=np.int64, reference=np.float64, price=np.float64, fresh=np.bool_
 )
 
 # One accepted tick, for callers that want every decision.
-ROW = _record(
+ROW = record_type(
     decision=DECISION,
     row=np.int64,
     previous_position=np.float64,
@@ -101,7 +77,7 @@ ROW = _record(
 )
 
 # Fields of the `Trigger` message.
-TRIGGER = _record(
+TRIGGER = record_type(
     valid_from_ns=np.int64,
     valid_until_ns=np.int64,
     down_below=np.float64,
@@ -114,7 +90,7 @@ TRIGGER = _record(
 )
 
 # What became of one caller's ticks. The counts add up over calls of the kernel.
-OUTCOME = _record(
+OUTCOME = record_type(
     accepted=np.int64,
     skipped_repeated=np.int64,
     skipped_older=np.int64,
@@ -127,4 +103,4 @@ OUTCOME = _record(
 )
 
 # Fields of the `Answer` message.
-ANSWER = _record(decision=DECISION, stale=np.bool_, age_ns=np.int64)
+ANSWER = record_type(decision=DECISION, stale=np.bool_, age_ns=np.int64)

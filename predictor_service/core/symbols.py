@@ -1,6 +1,7 @@
 """Moves and their symbols: Zhou's three-letter alphabet."""
 
-from ticktree.decisions import Reason as Reason
+from typing import NamedTuple
+
 from ticktree.jit import step
 
 DOWN, FLAT, UP = 0, 1, 2
@@ -12,6 +13,15 @@ BASIS_POINT = 1e-4
 TOLERANCE = 1e-12
 # Moves are cut to this size, so that no sum of their squares can overflow.
 LARGEST_MOVE = 1e30
+
+
+class Forecast(NamedTuple):
+    """The probability of each next symbol, and the count of past moves behind them."""
+
+    p_down: float
+    p_flat: float
+    p_up: float
+    support: float
 
 
 @step

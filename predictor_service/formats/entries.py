@@ -3,16 +3,26 @@
 import json
 import struct
 import zlib
+from base64 import b64decode, b64encode
 
 import numpy as np
 
-from predictor_service.core import batches, records
-from predictor_service.core.instrument import Instrument, new_outcome, offsets_for
-from predictor_service.formats.snapshots import FORMAT_VERSION, check_version
-from predictor_service.formats.validation import MOST_COUNTED, check_feed, check_zone
+from predictor_service.core import batches
+from predictor_service.core.instrument import Instrument, new_feed, new_outcome
+from predictor_service.core.timetables import Timetable, timetable_for
+from predictor_service.formats import format_1, migrations
+from predictor_service.formats.validation import MOST_COUNTED, check_feed
+from predictor_service.formats.versions import (
+    FORMAT_VERSION,
+    check_known,
+    check_version,
+    read_settings,
+)
+from ticktree import layouts
 from ticktree.errors import DataLoss, Unsupported
 from ticktree.settings import Settings
 
+_WHAT = "A log entry"
 _TICKS, _CHANGE, _TAKE_OVER, _TICKS_AFTER = 1, 2, 3, 4
 _OPENING = struct.Struct("<BBxxI")
 _LIVE, _COUNT = struct.Struct("<q?"), struct.Struct("<q")
@@ -37,60 +47,67 @@ def of_ticks_after(packed: bytes, count: int) -> bytes:
 
 def of_change(instrument: Instrument, settings: Settings, halted: bool) -> bytes:
     change = {"settings": settings.to_options(), "halted": halted}
-    if settings.hours != instrument.settings.hours:
-        change["offsets"] = offsets_for(settings).tolist()
+    # A change of settings also takes up a calendar's newer sessions. A halt never waits for them.
+    renews = settings.hours and settings.hours.calendar and settings != instrument.settings
+    if renews or settings.hours != instrument.settings.hours:
+        change["timetable"] = b64encode(timetable_for(settings).packed).decode()
     return _entry(_CHANGE, json.dumps(change).encode())
 
 
 def of_take_over(live: Instrument) -> bytes:
     """Hands the feed of a live instrument to the model that replaces it."""
-    start = records.STATE.fields["feed"][1]  # type: ignore[index]
-    feed = live.state.tobytes()[start : start + records.FEED.itemsize]
-    return _entry(_TAKE_OVER, _LIVE.pack(live.revision + 1, live.halted) + feed)
+    feed = layouts.dump(live.state["feed"])
+    return _entry(_TAKE_OVER, b"".join([_LIVE.pack(live.revision + 1, live.halted), *feed]))
 
 
 def apply(instrument: Instrument, entry: bytes) -> None:
     """Apply an entry from the store, trusting none of its bytes."""
     try:
         version, kind, checksum = _OPENING.unpack_from(entry)
-        check_version(version, "A log entry")
+        check_version(version, _WHAT)
         body = entry[_OPENING.size :]
         if zlib.crc32(body, kind) != checksum:
             raise ValueError
         if kind not in _APPLIERS:
             raise Unsupported(f"A log entry is of kind {kind}, which this release does not know.")
-        _APPLIERS[kind](instrument, body)
+        _APPLIERS[kind](instrument, body, version)
     except (struct.error, ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise DataLoss("A log entry is damaged.") from None
 
 
-def _apply_ticks(instrument: Instrument, packed: bytes) -> None:
+def _apply_ticks(instrument: Instrument, packed: bytes, version: int) -> None:
+    if batches.has_unknown_columns(packed):
+        raise Unsupported(f"{_WHAT} is from a newer release: its ticks have a new column.")
     if not batches.is_well_formed(packed):
         raise ValueError
-    instrument.check(packed)
+    instrument.check(packed, logged=True)
     instrument.advance(packed, new_outcome())
 
 
-def _apply_ticks_after(instrument: Instrument, body: bytes) -> None:
+def _apply_ticks_after(instrument: Instrument, body: bytes, version: int) -> None:
     if instrument.ticks >= _COUNT.unpack_from(body)[0]:
-        _apply_ticks(instrument, body[_COUNT.size :])
+        _apply_ticks(instrument, body[_COUNT.size :], version)
 
 
-def _apply_change(instrument: Instrument, body: bytes) -> None:
+def _apply_change(instrument: Instrument, body: bytes, version: int) -> None:
     change = json.loads(body)
-    settings = Settings.from_options(**change["settings"])
+    settings = read_settings(change["settings"], _WHAT)
+    check_known(change, ("settings", "halted", "timetable", "offsets"), _WHAT)
     if settings.fixed_differences(instrument.settings):
         raise ValueError
-    offsets = instrument.offsets
-    if "offsets" in change:
-        offsets = np.array(change["offsets"], np.int64).reshape(-1, 2)
-        check_zone(offsets)
-    instrument.change(settings, change["halted"] is True, offsets)
+    timetable = instrument.timetable
+    if "timetable" in change:
+        timetable = Timetable.unpack(b64decode(change["timetable"]))
+    elif "offsets" in change:  # Format 1 had the rows as a list.
+        timetable = Timetable.of_rows(np.array(change["offsets"], np.int64))
+    instrument.change(settings, change["halted"] is True, timetable)
 
 
-def _apply_take_over(instrument: Instrument, body: bytes) -> None:
+def _apply_take_over(instrument: Instrument, body: bytes, version: int) -> None:
     revision, halted = _LIVE.unpack_from(body)
-    feed = np.frombuffer(bytearray(body[_LIVE.size :]), records.FEED, 1)
+    record, feed = body[_LIVE.size :], new_feed()
+    (stored,) = [format_1.feed(record)] if version == 1 else layouts.split(record, _WHAT)
+    layouts.load(feed, stored, _WHAT, migrations.FEED)
     check_feed(feed, relative=False)
     if not 1 <= revision <= MOST_COUNTED:
         raise ValueError

@@ -1,8 +1,4 @@
-"""An instrument as bytes: the store's snapshots, and exports.
-
-"TICKTREE", the format version and the header's length (little-endian, 4 bytes each), a JSON
-header, the arrays in the header's order, and a CRC-32 of all that.
-"""
+"""An instrument as bytes: the store's snapshots, and exports. docs/formats.md has the layout."""
 
 import json
 import struct
@@ -11,36 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from predictor_service.core import records
+from predictor_service.core import warm_up
 from predictor_service.core.instrument import Instrument
-from predictor_service.core.models import mixture
+from predictor_service.core.timetables import Timetable
+from predictor_service.formats import format_1, migrations
 from predictor_service.formats.validation import check_instrument
-from ticktree.errors import DataLoss, InvalidInput, Unsupported
-from ticktree.settings import Settings
+from predictor_service.formats.versions import FORMAT_VERSION as FORMAT_VERSION
+from predictor_service.formats.versions import check_known, read_settings
+from predictor_service.formats.versions import check_version as check_version
+from ticktree import layouts
+from ticktree.errors import DataLoss
+from ticktree.layouts import Stored
+from ticktree.settings import MAX_NODES
 
-# Covers snapshots, log entries and the models' arithmetic: raise it when any of them changes.
-FORMAT_VERSION = 1
 MAX_SNAPSHOT_BYTES = 128 * 1024 * 1024
 
 _MAX_HEADER_BYTES = 64 * 1024
 _MAGIC = b"TICKTREE"
 _OPENING = struct.Struct("<8sII")
-_ARRAYS: dict[str, np.dtype[Any]] = {
-    "state": records.STATE,
-    "mixtures": mixture.MIXTURE,
-    "nodes": np.dtype((np.uint32, (2, 3))),
-    "kept_moves": records.WARM_MOVE,
-    "offsets": np.dtype((np.int64, 2)),
-}
-
-
-def check_version(version: int, what: str) -> None:
-    if version > FORMAT_VERSION:
-        raise Unsupported(
-            f"{what} has format version {version}, and this release knows up to {FORMAT_VERSION}."
-        )
-    if version < 1:
-        raise DataLoss(f"{what} is damaged: its format version is {version}.")
+# The instrument's arrays, with the most rows of those that grow.
+_ARRAYS = {"state": None, "model": None, "nodes": MAX_NODES, "kept_moves": warm_up.MOST_MOVES}
+_HEADER_KEYS = ("settings", "revision", "halted", "arrays")
 
 
 def encode(instrument: Instrument) -> bytes:
@@ -50,19 +37,19 @@ def encode(instrument: Instrument) -> bytes:
 def freeze(instrument: Instrument) -> bytes:
     """A snapshot without its checksum: all of the work that needs the instrument to stand still."""
     arrays = {name: getattr(instrument, name) for name in _ARRAYS}
-    arrays["nodes"] = instrument.nodes[: instrument.state["trie"]["nodes"][0]]
-    arrays["kept_moves"] = instrument.kept_moves[: instrument.state["warm_up_moves"][0]]
+    for name, rows in instrument.room_needed(0)._asdict().items():
+        arrays[name] = arrays[name][:rows]
+    arrays["timetable"] = np.frombuffer(instrument.timetable.packed, np.uint8)
     header = json.dumps(
         {
             "settings": instrument.settings.to_options(),
             "revision": instrument.revision,
             "halted": instrument.halted,
-            "lengths": {name: len(array) for name, array in arrays.items()},
+            "arrays": list(arrays),
         }
     ).encode()
-    parts = [_OPENING.pack(_MAGIC, FORMAT_VERSION, len(header)), header]
-    parts += [array.reshape(-1).view(np.uint8).data for array in arrays.values()]
-    return b"".join(parts)
+    opening = _OPENING.pack(_MAGIC, FORMAT_VERSION, len(header))
+    return b"".join([opening, header, *layouts.dump(*arrays.values())])
 
 
 def seal(frozen: bytes) -> bytes:
@@ -82,23 +69,34 @@ def decode(data: bytes, what: str = "The snapshot") -> Instrument:
     try:
         if header_length > _MAX_HEADER_BYTES:
             raise ValueError
-        header = json.loads(data[_OPENING.size : at])
-        settings = Settings.from_options(**header["settings"])
-        instrument = Instrument(settings)
-        for name, kind in _ARRAYS.items():
-            length = header["lengths"][name]
-            if type(length) is not int or length < 0:
-                raise ValueError
-            part = bytearray(body[at : at + length * kind.itemsize])
-            setattr(instrument, name, np.frombuffer(part, kind, length))
-            at += len(part)
-        if at != len(body):
-            raise ValueError
-        revision, halted = int(header["revision"]), header["halted"] is True
-        instrument.configure(settings, instrument.offsets, revision, halted)
-    except InvalidInput as error:
-        raise DataLoss(f"{what} has settings that are not valid: {error}") from None
+        instrument = _load(version, json.loads(data[_OPENING.size : at]), body[at:], what)
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise DataLoss(f"{what} is damaged: its header does not describe its contents.") from None
     check_instrument(instrument)
     return instrument
+
+
+def _load(version: int, header: Any, data: memoryview, what: str) -> Instrument:
+    settings = read_settings(header["settings"], what)
+    if version == 1:
+        arrays = format_1.snapshot_arrays(header, data, what)
+        timetable = Timetable.of_rows(np.frombuffer(arrays.pop("offsets").data, np.int64))
+    else:
+        check_known(header, _HEADER_KEYS, what)
+        arrays = dict(zip(header["arrays"], layouts.split(data, what), strict=True))
+        timetable = Timetable.unpack(bytes(arrays.pop("timetable").data))
+    check_known(arrays, _ARRAYS, what)
+    instrument = Instrument(settings, timetable=timetable)
+    for name in _ARRAYS:
+        _load_array(instrument, name, arrays[name], what)
+    instrument.configure(settings, timetable, int(header["revision"]), header["halted"] is True)
+    return instrument
+
+
+def _load_array(instrument: Instrument, name: str, stored: Stored, what: str) -> None:
+    array = getattr(instrument, name)
+    if (most_rows := _ARRAYS[name]) is not None:
+        rows = len(stored.data) // layouts.row_bytes(stored.description, what)
+        array = np.zeros((min(rows, most_rows), *array.shape[1:]), array.dtype)
+        setattr(instrument, name, array)
+    layouts.load(array, stored, what, migrations.SNAPSHOT.get(name, {}))

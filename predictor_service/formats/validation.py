@@ -9,20 +9,16 @@ import numpy as np
 
 from predictor_service.core import warm_up
 from predictor_service.core.batches import FIRST_TIME, LAST_TIME
-from predictor_service.core.cost_aware import check_edge
+from predictor_service.core.edge import check_edge
 from predictor_service.core.instrument import Instrument
-from predictor_service.core.models import lz78
-from predictor_service.core.models.mixture import check_mixture
-from predictor_service.core.sessions import Offsets, check_offsets
+from predictor_service.core.models.registry import MODELS
 from predictor_service.core.symbols import NO_SYMBOL, UP
 from ticktree.decisions import Control, Reason
-from ticktree.errors import DataLoss
+from ticktree.errors import DataLoss, Unsupported
 from ticktree.jit import Record
 from ticktree.settings import LARGEST
 
 MOST_COUNTED = 2**62
-# Kernels search a zone's offsets row by row. No real zone has a quarter of this.
-_MOST_OFFSETS = 2000
 # The range of every field of these names, in whichever record it stands.
 _COUNTS = ("ticks", "moves", "symbols", "outcomes", "visits", "followed", "followers")
 _RANGES = {
@@ -74,12 +70,6 @@ def _are_prices(prices: Any, relative: bool) -> bool:
     return bool(((prices >= (1 / LARGEST if relative else -LARGEST)) & (prices < LARGEST)).all())
 
 
-def check_zone(offsets: Offsets) -> None:
-    if len(offsets) > _MOST_OFFSETS:
-        raise DataLoss("The stored time zone is damaged.")
-    check_offsets(offsets)
-
-
 def check_feed(feeds: Any, relative: bool) -> None:
     feed: Record = feeds[0]
     decision = feed["decision"]
@@ -89,23 +79,22 @@ def check_feed(feeds: Any, relative: bool) -> None:
         and FIRST_TIME <= decision["time_ns"] <= LAST_TIME
         and (not feed["ticks"] or _are_prices([feed["reference"], decision["price"]], relative))
         and feed["spread"] >= 0
-        and decision["reason"] in list(Reason)
-        and decision["control"] in list(Control)
+        and decision["reason"] >= min(Reason)
     ):
         raise DataLoss("The stored last decision is damaged.")
+    if decision["reason"] > max(Reason) or decision["control"] > max(Control):
+        raise Unsupported("The stored last decision has a reason from a newer release.")
 
 
 def check_instrument(instrument: Instrument) -> None:
     settings, kept = instrument.settings, instrument.kept_moves
     relative = settings.unit == "bps"
-    if len(instrument.state) != 1 or len(instrument.mixtures) != (settings.model == "mixture"):
-        raise DataLoss("The stored state does not belong to its model.")
     state: Record = instrument.state[0]
     check_feed(instrument.state["feed"], relative)
     if not (
         _plausible(instrument.state)
         and _plausible(kept)
-        and _plausible(instrument.mixtures)
+        and _plausible(instrument.model)
         and 1 <= instrument.revision < MOST_COUNTED
         and abs(state["feed"]["decision"]["position"])
         in (0, settings.size * (not instrument.halted))
@@ -118,8 +107,5 @@ def check_instrument(instrument: Instrument) -> None:
         and _are_prices([kept["reference"], kept["price"]], relative)
     ):
         raise DataLoss("The stored state is damaged.")
-    lz78.check_trie(state["trie"], instrument.nodes, instrument.rules["max_nodes"][0])
     check_edge(state["edge"])
-    check_zone(instrument.offsets)
-    if len(instrument.mixtures):
-        check_mixture(instrument.mixtures)
+    MODELS[settings.model].check(instrument.model[0], instrument.rules[0], instrument.nodes)

@@ -14,12 +14,14 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
+from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # One element of a structured array. Compiled code reads its fields as attributes.
 Record: TypeAlias = Any
+Records: TypeAlias = NDArray[np.void]
 
 _LIBRARIES = {"numpy", "numba", "llvmlite", *sys.stdlib_module_names}
 _OPTIONS = Path(__file__).read_text()
@@ -116,3 +118,20 @@ def view_step(function: Function) -> Function:
     """Mark a function that kernels call and that returns arrays, which a plain step cannot."""
     register: Any = register_jitable
     return cast(Function, register(error_model="numpy")(function))
+
+
+@cache
+def record_reader(kind: np.dtype[np.void]) -> Callable[[NDArray[np.uint8]], Record]:
+    """For steps: from an array of bytes to the record that it holds, whose size is not checked.
+
+    It is `data.view(kind)[0]` at no cost.
+    """
+
+    def read(typing_context: Any, data: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            start = context.make_array(data)(context, builder, arguments[0]).data
+            return builder.bitcast(start, context.get_value_type(signature.return_type))
+
+        return numba.from_dtype(kind)(data), generate
+
+    return cast(Callable[..., Any], cast(Any, intrinsic)(read))

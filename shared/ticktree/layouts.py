@@ -159,6 +159,8 @@ def load(
     if len(stored.data) != len(into) * kind.itemsize:
         raise DataLoss(f"{what} is damaged: it has the wrong length.")
     try:
+        if into.dtype.names and not set(into.dtype.names) & set(kind.names or ()):
+            raise ValueError  # It is another record altogether.
         rows = np.frombuffer(stored.data, kind)
         differences = dict(_copy_alike(rows, into, ""))
         for path, is_stored in differences.items():

@@ -13,7 +13,9 @@ from ticktree.times import to_nanoseconds
 # A tick further ahead of the clock is refused: it would make the true ticks until then look old.
 CLOCK_TOLERANCE_NS = 5 * MINUTE
 
-Integers, Floats, Flags = NDArray[np.int64], NDArray[np.float64], NDArray[np.bool_]
+Integers = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 
 class Column(NamedTuple):

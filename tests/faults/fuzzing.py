@@ -77,10 +77,14 @@ def damaged_snapshot(chance, sound):
         opening = frozen[:12] + struct.pack("<I", len(header))
         return snapshots.seal(opening + header + frozen[16 + length :])
     instrument = snapshots.decode(sound)
-    arrays = ("state", "mixtures", "nodes", "kept_moves", "offsets")
+    arrays = ("state", "model", "nodes", "kept_moves")
     fields = [column for name in arrays for column in columns(getattr(instrument, name))]
     for _ in range(chance.choice([1, 1, 2])):
         poke(chance, chance.choice(fields))
+    if chance.random() < 0.05:
+        differences = np.diff(instrument.timetable.changes, axis=0, prepend=0)
+        poke(chance, differences)
+        instrument.timetable = instrument.timetable._replace(packed=zlib.compress(differences))
     return snapshots.encode(instrument)
 
 

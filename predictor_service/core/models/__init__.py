@@ -1,1 +1,1 @@
-"""The models, which turn symbols into forecasts."""
+"""The models, which turn symbols into forecasts. `contract.py` says what each must have."""

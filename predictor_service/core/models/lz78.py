@@ -5,23 +5,25 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from predictor_service.core.symbols import DOWN, FLAT, NO_SYMBOL, UP
+from predictor_service.core.models.contract import Counts, Nodes, TreeShape, new_nodes
+from predictor_service.core.symbols import DOWN, FLAT, NO_SYMBOL, UP, Forecast
 from ticktree.errors import DataLoss
-from ticktree.jit import Record, kernel, step
+from ticktree.jit import Record, Records, kernel, step
 
 # nodes[node, COUNT, z] is the count of edge z, and nodes[node, CHILD, z] its child.
 # No edge leads back to the root, so ROOT also stands for "no child".
-Nodes = NDArray[np.uint32]
 COUNT, CHILD = 0, 1
 ROOT = 0
 
-TRIE = np.dtype(
+RECORD = np.dtype(
     [(name, np.int64) for name in ("cursor", "nodes", "internal_nodes", "symbols", "phrases")]
 )
 
 
-def new_nodes(capacity: int, alphabet: int = 3) -> Nodes:
-    return np.zeros((capacity, 2, alphabet), np.uint32)
+def new() -> Records:
+    tries = np.zeros(1, RECORD)
+    tries["nodes"] = 1
+    return tries
 
 
 @step
@@ -36,27 +38,24 @@ def _after(trie: Record, nodes: Nodes, symbol: int) -> int:
 
 
 @step
-def forecast(
-    trie: Record, nodes: Nodes, symbol: int, learn: bool, alpha: float
-) -> tuple[float, float, float, float]:
-    """P(down), P(flat), P(up) and the support, as they will be once `symbol` is committed."""
+def forecast(trie: Record, rule: Record, nodes: Nodes, symbol: int) -> Forecast:
     node = _after(trie, nodes, symbol)
     # A phrase of one symbol ends on the node whose edge it has just counted.
-    counted = symbol if learn and node == trie.cursor else NO_SYMBOL
+    counted = symbol if rule.learning and node == trie.cursor else NO_SYMBOL
     down = float(nodes[node, COUNT, DOWN]) + (counted == DOWN)
     flat = float(nodes[node, COUNT, FLAT]) + (counted == FLAT)
     up = float(nodes[node, COUNT, UP]) + (counted == UP)
     support = down + flat + up
-    return (
-        laplace(down, support, 3, alpha),
-        laplace(flat, support, 3, alpha),
-        laplace(up, support, 3, alpha),
+    return Forecast(
+        laplace(down, support, 3, rule.alpha),
+        laplace(flat, support, 3, rule.alpha),
+        laplace(up, support, 3, rule.alpha),
         support,
     )
 
 
 @step
-def commit(trie: Record, nodes: Nodes, symbol: int, learn: bool, max_nodes: int) -> None:
+def _learn(trie: Record, nodes: Nodes, symbol: int, learn: bool, max_nodes: int) -> None:
     """Count the cursor's edge and follow it; a new edge ends the phrase."""
     node, child = trie.cursor, _after(trie, nodes, symbol)
     trie.cursor = child
@@ -74,18 +73,34 @@ def commit(trie: Record, nodes: Nodes, symbol: int, learn: bool, max_nodes: int)
         trie.nodes += 1
 
 
+@step
+def commit(
+    trie: Record, rule: Record, nodes: Nodes, symbol: int, move: float, time_ns: int
+) -> None:
+    _learn(trie, nodes, symbol, rule.learning, rule.max_nodes)
+
+
+@step
+def clear_scratch(trie: Record) -> None:
+    """Its forecasts write nothing."""
+
+
+@step
+def nodes_needed(trie: Record, rule: Record, moves: int) -> int:
+    return int(min(trie.nodes + moves, rule.max_nodes))
+
+
 @kernel
-def _learn_all(tries: NDArray[np.void], nodes: Nodes, symbols: NDArray[np.int8]) -> None:
+def _learn_all(tries: Records, nodes: Nodes, symbols: NDArray[np.int8]) -> None:
     for symbol in symbols:
-        commit(tries[0], nodes, symbol, True, len(nodes))
+        _learn(tries[0], nodes, symbol, True, len(nodes))
 
 
 def grow_tree(symbols: NDArray[np.int8], alphabet: int = 3) -> tuple[Record, Nodes]:
     """The tree of a sequence of symbols, in which NO_SYMBOL starts afresh."""
     if ((symbols < NO_SYMBOL) | (symbols >= alphabet)).any():
         raise ValueError("A symbol is outside the alphabet.")
-    tries, nodes = np.zeros(1, TRIE), new_nodes(len(symbols) + 1, alphabet)
-    tries["nodes"] = 1
+    tries, nodes = new(), new_nodes(len(symbols) + 1, alphabet)
     _learn_all(tries, nodes, np.ascontiguousarray(symbols, np.int8))
     return tries[0], nodes
 
@@ -98,13 +113,11 @@ def compression_ratio(trie: Record) -> float | None:
     return symbols * math.log(3) / (math.lgamma(phrases + 1) + phrases * math.log(3))
 
 
-def internal_node_ratio(nodes: int, internal_nodes: int) -> float:
-    """Nodes with a child, the root included, over leaves."""
-    return internal_nodes / (nodes - internal_nodes)
+def shape(trie: Record) -> TreeShape:
+    return TreeShape(int(trie["nodes"]), int(trie["internal_nodes"]), compression_ratio(trie))
 
 
-def counts_after(nodes: Nodes, path: tuple[int, ...]) -> tuple[float, float, float] | None:
-    """The edge counts of the node that `path` leads to, if it is in the tree."""
+def counts_after(trie: Record, nodes: Nodes, path: tuple[int, ...]) -> Counts | None:
     node = ROOT
     for symbol in path:
         if (node := nodes[node, CHILD, symbol]) == ROOT:
@@ -113,10 +126,9 @@ def counts_after(nodes: Nodes, path: tuple[int, ...]) -> tuple[float, float, flo
     return down, flat, up
 
 
-def check_trie(trie: Record, nodes: Nodes, max_nodes: int) -> None:
-    """Refuse a loaded tree that the steps could not safely run on."""
+def check(trie: Record, rule: Record, nodes: Nodes) -> None:
     if not (
-        0 <= trie["cursor"] < trie["nodes"] == len(nodes) <= max_nodes
+        0 <= trie["cursor"] < trie["nodes"] == len(nodes) <= rule["max_nodes"]
         and 0 <= trie["internal_nodes"] < trie["nodes"]
         and min(trie["symbols"], 1) <= trie["phrases"] <= trie["symbols"]
         and trie["phrases"] >= 0

@@ -8,7 +8,6 @@ in `commit`, so they act only from the following tick on.
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from predictor_service.core.arithmetic import (
     SCALE,
@@ -26,6 +25,7 @@ from predictor_service.core.models.context_tree import (
     extend_context,
     tree_is_sound,
 )
+from predictor_service.core.models.contract import Counts, Nodes, TreeShape
 from predictor_service.core.models.mixer import (
     MIXER,
     clear_draft,
@@ -42,9 +42,9 @@ from predictor_service.core.models.seasons import (
     learn_slot,
     set_clock,
 )
-from predictor_service.core.symbols import DOWN, FLAT, NO_SYMBOL, UP
+from predictor_service.core.symbols import DOWN, FLAT, NO_SYMBOL, UP, Forecast
 from ticktree.errors import DataLoss
-from ticktree.jit import Record, step
+from ticktree.jit import Record, Records, step
 
 # The running means' rates: one over the number of moves that each weighs.
 RATES = (1 / 4, 1 / 16, 1 / 64, 1 / 1024)
@@ -56,7 +56,7 @@ NEGLIGIBLE = 1e-30
 LEAST_INTERVAL_NS = 1e6
 SEASON_GAIN = 4.0  # brings the seasonal means to the range of the other inputs
 
-MIXTURE = np.dtype(
+RECORD = np.dtype(
     [
         ("moves", np.int64),
         ("time_ns", np.int64),
@@ -68,16 +68,16 @@ MIXTURE = np.dtype(
         ("persistence", np.float64),  # the mean product of a sign and the one before
         ("activity", np.float64, len(RATES)),  # the share of symbols that are not flat
         ("volatility", np.float64, len(RATES)),  # the mean size
-        ("vigour", np.float64, len(RATES)),  # the mean root of size, which outliers sway less
+        ("root_size", np.float64, len(RATES)),  # the mean √size, which outliers sway less
         ("trend", np.float64, len(RATES)),  # the mean of last_move
         # The clock after the last tick, and as the pending forecast saw it.
         ("clock", CLOCK),
         ("pending_clock", CLOCK),
         ("activity_by_day", SLOT, SLOTS["day"]),
         ("activity_by_coarse_day", SLOT, SLOTS["coarse_day"]),
-        ("vigour_by_hour", SLOT, SLOTS["hour"]),
-        ("vigour_by_day", SLOT, SLOTS["local_day"]),
-        ("vigour_by_week", SLOT, SLOTS["local_week"]),
+        ("root_size_by_hour", SLOT, SLOTS["hour"]),
+        ("root_size_by_day", SLOT, SLOTS["local_day"]),
+        ("root_size_by_week", SLOT, SLOTS["local_week"]),
         ("sign_by_day", SLOT, SLOTS["local_day"]),
         ("persistence_by_day", SLOT, SLOTS["local_half_hour"]),
         ("whether", MIXER),
@@ -88,13 +88,12 @@ MIXTURE = np.dtype(
 )
 
 
-def new_mixture() -> NDArray[np.void]:
-    """A model that has seen nothing, as an array of one record."""
-    array = np.zeros(1, MIXTURE)
+def new() -> Records:
+    array = np.zeros(1, RECORD)
     for name in ("whether", "which_way"):
         array[name]["trust"] = 0.5
     array["activity"] = 2 / 3
-    array["volatility"] = array["vigour"] = 1.0
+    array["volatility"] = array["root_size"] = 1.0
     return array
 
 
@@ -111,34 +110,34 @@ def _log_size(size: float) -> float:
 @step
 def _evidence_of_move(model: Record, symbol: int, usual: float, in_context: float) -> float:
     """How far the log odds of a move stand above those of its usual frequency."""
-    mixer, clock, activity, odds = model.whether, model.clock, model.activity, log_odds(usual)
+    mixer, clock, activity, prior = model.whether, model.clock, model.activity, log_odds(usual)
     sizes = weigh(
         mixer,
         0,
         _log_size(model.volatility[QUICK]),
         _log_size(model.volatility[SHORT]),
-        _log_size(model.vigour[MEDIUM]),
-        _log_size(model.vigour[LONG]),
+        _log_size(model.root_size[MEDIUM]),
+        _log_size(model.root_size[LONG]),
     )
     seasons = weigh(
         mixer,
         1,
         SEASON_GAIN * model.activity_by_day[clock.day].level,
         SEASON_GAIN * model.activity_by_coarse_day[clock.coarse_day].level,
-        SEASON_GAIN * model.vigour_by_day[clock.local_day].level,
-        SEASON_GAIN * model.vigour_by_week[clock.local_week].level,
+        SEASON_GAIN * model.root_size_by_day[clock.local_day].level,
+        SEASON_GAIN * model.root_size_by_week[clock.local_week].level,
     )
     pace = weigh(
         mixer,
         2,
-        SEASON_GAIN * model.vigour_by_hour[clock.hour].level,
+        SEASON_GAIN * model.root_size_by_hour[clock.hour].level,
         model.delay,
-        log_odds(activity[MEDIUM]) - odds,
-        log_odds(activity[LONG]) - odds,
+        log_odds(activity[MEDIUM]) - prior,
+        log_odds(activity[LONG]) - prior,
     )
     moved = abs(_sign(symbol))
     symbols = weigh(
-        mixer, 3, 1.0, activity[QUICK] - usual, moved - usual, log_odds(in_context) - odds
+        mixer, 3, 1.0, activity[QUICK] - usual, moved - usual, log_odds(in_context) - prior
     )
     return sizes + seasons + pace + symbols
 
@@ -176,26 +175,26 @@ def _evidence_of_rise(model: Record, symbol: int, by_depth: Depths) -> float:
 
 
 @step
-def forecast(model: Record, symbol: int, learn: bool) -> tuple[float, float, float, float]:
-    """P(down), P(flat), P(up) and the support for the move after `symbol`. Only drafts change."""
+def forecast(model: Record, rule: Record, nodes: Nodes, symbol: int) -> Forecast:
     by_depth = estimates_after(model.tree, symbol)
     root, deepest = by_depth.root, by_depth.deepest
     of_move = _evidence_of_move(model, symbol, root.moves, deepest.moves)
     of_rise = _evidence_of_rise(model, symbol, by_depth)
     p_move = guess(model.whether, root.moves, of_move)
     p_rise = guess(model.which_way, root.rises, of_rise)
-    return p_move * (1.0 - p_rise), 1.0 - p_move, p_move * p_rise, deepest.support
+    return Forecast(p_move * (1.0 - p_rise), 1.0 - p_move, p_move * p_rise, deepest.support)
 
 
 @step
-def commit(model: Record, symbol: int, move: float, time_ns: int, learn: bool) -> None:
-    """Take in the tick whose symbol `forecast` was just given."""
+def commit(
+    model: Record, rule: Record, nodes: Nodes, symbol: int, move: float, time_ns: int
+) -> None:
     if symbol == NO_SYMBOL:
         model.last_sign = model.last_move = model.delay = 0.0
     else:
         model.moves += 1
         scaled = clamp(follow_scale(model.scale, move, SCALE_MOVES), -LARGEST_SIZE, LARGEST_SIZE)
-        if learn:
+        if rule.learning:
             count_symbol(model.tree, symbol)
             learn_outcome(model.whether, symbol != FLAT)
             if symbol != FLAT:
@@ -213,13 +212,13 @@ def commit(model: Record, symbol: int, move: float, time_ns: int, learn: bool) -
 @step
 def _learn_seasons(model: Record, sign: float, size: float) -> None:
     """Each table learns how far its quantity stood from a running mean."""
-    clock, moved, vigour = model.pending_clock, abs(sign), math.sqrt(size)
+    clock, moved, root_size = model.pending_clock, abs(sign), math.sqrt(size)
     activity = model.activity
     learn_slot(model.activity_by_day[clock.day], moved - activity[LONG], 80.0)
     learn_slot(model.activity_by_coarse_day[clock.coarse_day], moved - activity[MEDIUM], 160.0)
-    learn_slot(model.vigour_by_hour[clock.hour], vigour - model.vigour[SHORT], 2000.0)
-    learn_slot(model.vigour_by_day[clock.local_day], vigour - model.vigour[SHORT], 150.0)
-    learn_slot(model.vigour_by_week[clock.local_week], vigour - model.vigour[LONG], 300.0)
+    learn_slot(model.root_size_by_hour[clock.hour], root_size - model.root_size[SHORT], 2000.0)
+    learn_slot(model.root_size_by_day[clock.local_day], root_size - model.root_size[SHORT], 150.0)
+    learn_slot(model.root_size_by_week[clock.local_week], root_size - model.root_size[LONG], 300.0)
     learn_slot(model.sign_by_day[clock.local_day], sign, 300.0)
     learn_slot(model.persistence_by_day[clock.local_half_hour], sign * model.last_sign, 2000.0)
 
@@ -234,7 +233,7 @@ def _follow_pace(model: Record, sign: float, move: float, time_ns: int) -> None:
         rate = RATES[index]
         model.activity[index] += rate * (0.02 + 0.96 * abs(sign) - model.activity[index])
         model.volatility[index] += rate * (size - model.volatility[index])
-        model.vigour[index] += rate * (math.sqrt(size) - model.vigour[index])
+        model.root_size[index] += rate * (math.sqrt(size) - model.root_size[index])
         model.trend[index] += rate * (model.last_move - model.trend[index])
     model.persistence += (sign * model.last_sign + NEGLIGIBLE - model.persistence) * (1 / 256)
     model.last_sign = sign if sign != 0.0 else model.last_sign
@@ -246,16 +245,20 @@ def _follow_pace(model: Record, sign: float, move: float, time_ns: int) -> None:
 
 @step
 def clear_scratch(model: Record) -> None:
-    """Zero what `forecast` wrote, so that equal states are equal bytes."""
     clear_draft(model.whether)
     clear_draft(model.which_way)
 
 
-def check_mixture(array: NDArray[np.void]) -> None:
-    """Refuse a loaded model that the steps could not safely run on."""
-    model = array[0]
+@step
+def nodes_needed(model: Record, rule: Record, moves: int) -> int:
+    """Its tree has a fixed size, and lies in its record."""
+    return 1
+
+
+def check(model: Record, rule: Record, nodes: Nodes) -> None:
     if not (
         model["moves"] >= 0
+        and len(nodes) == 1
         and tree_is_sound(model["tree"])
         and clock_is_sound(model["clock"])
         and clock_is_sound(model["pending_clock"])
@@ -263,20 +266,17 @@ def check_mixture(array: NDArray[np.void]) -> None:
         raise DataLoss("The stored mixture model is damaged.")
 
 
-def mixture_counts(
-    array: NDArray[np.void], path: tuple[int, ...]
-) -> tuple[float, float, float] | None:
-    """The counts of what followed a context, oldest symbol first. None if unseen or too deep."""
+def counts_after(model: Record, nodes: Nodes, path: tuple[int, ...]) -> Counts | None:
     if len(path) > DEPTH:
         return None
     node = 0
     for symbol in path:
         node = 3 * node + 1 + symbol
-    down, flat, up = array["tree"]["counts"][0, node].tolist()
+    down, flat, up = model["tree"]["counts"][node].tolist()
     return (down, flat, up) if node == 0 or down + flat + up > 0 else None
 
 
-def mixture_shape(array: NDArray[np.void]) -> tuple[int, int]:
+def shape(model: Record) -> TreeShape:
     """The contexts seen so far, the empty one included, and how many of them have a child."""
-    seen = array["tree"]["counts"][0, 1:].any(axis=1)
-    return 1 + int(seen.sum()), int(seen.reshape(-1, 3).any(axis=1).sum())
+    seen = model["tree"]["counts"][1:].any(axis=1)
+    return TreeShape(1 + int(seen.sum()), int(seen.reshape(-1, 3).any(axis=1).sum()))

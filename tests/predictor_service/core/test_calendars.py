@@ -1,22 +1,21 @@
 import numpy as np
 import pytest
 
-from predictor_service.core.calendars import holding_times
+from predictor_service.core.calendars import exchange_sessions
 from ticktree import InvalidInput
-from ticktree.durations import DAY, MINUTE
 
 
-def between(name, first, last, margin=0):
-    times = holding_times(name, margin).astype("datetime64[ns]").astype("datetime64[m]")
+def between(name, first, last):
+    times = exchange_sessions(name).astype("datetime64[ns]").astype("datetime64[m]")
     chosen = times[(times[:, 0] >= np.datetime64(first)) & (times[:, 0] < np.datetime64(last))]
     return [f"{start} {str(end)[-5:]}" for start, end in chosen]
 
 
 def test_thanksgiving_is_closed_and_the_day_after_is_short():
-    assert between("XNYS", "2023-11-22", "2023-11-28", 5 * MINUTE) == [
-        "2023-11-22T14:30 20:55",
-        "2023-11-24T14:30 17:55",
-        "2023-11-27T14:30 20:55",
+    assert between("XNYS", "2023-11-22", "2023-11-28") == [
+        "2023-11-22T14:30 21:00",
+        "2023-11-24T14:30 18:00",
+        "2023-11-27T14:30 21:00",
     ]
 
 
@@ -34,6 +33,4 @@ def test_sessions_that_touch_are_one():
 
 def test_what_cannot_be_a_calendar_is_refused():
     with pytest.raises(InvalidInput, match=r"not 'XNYSE'\. Did you mean"):
-        holding_times("XNYSE", 0)
-    with pytest.raises(InvalidInput, match="No session of XNYS is longer"):
-        holding_times("XNYS", DAY)
+        exchange_sessions("XNYSE")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from predictor_service.core import batches, styles
+from predictor_service.core import batches
 from predictor_service.core.instrument import Instrument, decisions_of, new_outcome
 from predictor_service.core.symbols import DOWN, FLAT, NO_SYMBOL, UP
 from predictor_service.formats import snapshots
@@ -148,27 +148,6 @@ def test_warm_up_fixes_the_lower_tertile_and_then_learns_its_moves(step_ns, move
     assert threshold == pytest.approx(np.sort(sizes)[(moves - 1) // 3], rel=1e-9)
     told = Instrument(settings.with_options(threshold_bps=threshold)).observe(ticks)["decision"]
     assert decisions["p_up"][moves:].tolist() == told["p_up"][moves:].tolist()
-
-
-@pytest.mark.parametrize(
-    ("odds", "held", "side"),
-    [((0.2, 0.3, 0.5), -1, 1), ((0.5, 0.3, 0.2), 1, -1), ((0.2, 0.4, 0.4), -1, -1)],
-)
-def test_aggressive_needs_a_strict_favourite(odds, held, side):
-    assert styles.aggressive(*odds, held)[0] == side
-
-
-@pytest.mark.parametrize(
-    ("p_down", "p_up", "epsilon", "side"),
-    [
-        (0.1, 0.55, 0.1, 0),  # 0.55 − 0.45 is a little over 0.1 in floats.
-        (0.1, 0.56, 0.1, 1),
-        (0.45, 0.4, -0.5, -1),
-        (0.4, 0.4, -0.5, 0),
-    ],
-)
-def test_defensive_needs_more_than_its_margin(p_down, p_up, epsilon, side):
-    assert styles.defensive(p_down, p_up, epsilon)[0] == side
 
 
 def test_the_position_is_the_side_times_the_size():

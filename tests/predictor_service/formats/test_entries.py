@@ -1,6 +1,7 @@
 import json
 import struct
 import zlib
+from base64 import b64encode
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from predictor_service.core import batches
 from predictor_service.formats import entries, snapshots
 from tests.faults.markets import SETTINGS, market, replayed
-from ticktree.errors import DataLoss, Unsupported
+from ticktree.errors import DataLoss, InvalidInput, Unsupported
 
 LZ78, TICKS = SETTINGS["lz78"], market(200)
 PACKED = batches.pack(TICKS.rows(100, 103))
@@ -26,6 +27,10 @@ def resealed(entry, body):
 def change(**fields):
     entry = entries.of_change(instrument(), LZ78, halted=True)
     return resealed(entry, json.dumps(json.loads(entry[8:]) | fields).encode())
+
+
+def packed(changes):
+    return b64encode(zlib.compress(np.diff(changes, axis=0, prepend=0).tobytes())).decode()
 
 
 def take_over(revision):
@@ -54,8 +59,8 @@ def test_ticks_that_await_others_count_only_if_those_came(awaited, ticks):
 
 def test_a_change_brings_its_zone_so_that_replicas_agree_whatever_their_own_says():
     offsets, subject = [[-(2**63), 3600 * 10**9]], instrument()
-    entries.apply(subject, change(offsets=offsets))
-    assert subject.offsets.tolist() == offsets
+    entries.apply(subject, change(timetable=packed(offsets)))
+    assert subject.timetable.changes.tolist() == offsets
 
 
 def test_any_flipped_bit_or_cut_is_refused_and_changes_nothing():
@@ -68,7 +73,7 @@ def test_any_flipped_bit_or_cut_is_refused_and_changes_nothing():
         take_over(2),
     ):
         for at in (0, 1, *range(4, len(entry))):  # Bytes 2 and 3 are spare.
-            for damaged in (entry[:at], entry[:at] + bytes([entry[at] ^ 1]) + entry[at + 1 :]):
+            for damaged in (entry[:at], entry[:at] + bytes([entry[at] ^ 2]) + entry[at + 1 :]):
                 with pytest.raises(DataLoss):
                     entries.apply(subject, damaged)
     assert snapshots.encode(subject) == before
@@ -93,10 +98,38 @@ def test_a_newer_version_is_refused_as_newer():
         lambda: change(settings=SETTINGS["mixture"].to_options()),
         lambda: change(settings=[]),
         lambda: change(offsets=[]),
-        lambda: change(offsets=[[-(2**63) + row, 0] for row in range(10_000)]),
+        lambda: change(timetable="no base 64"),
+        lambda: change(timetable=packed([[0, 0]])),
+        lambda: change(timetable=packed([[-(2**63), 0], [5, 0], [4, 0]])),
+        lambda: change(timetable=packed([[-(2**63), 0], *([row, 0] for row in range(300_000))])),
         lambda: take_over(-1),
     ],
 )
 def test_an_entry_with_a_true_checksum_is_still_checked(make):
     with pytest.raises(DataLoss):
         entries.apply(instrument(), make())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: entries.of_ticks(struct.pack("<q", 1 << 20 | 0b11) + PACKED[8:] + PACKED[-24:]),
+        lambda: change(settings=LZ78.to_options() | {"max_regret": 5}),
+        lambda: change(settings=LZ78.to_options() | {"style": "psychic"}),
+        lambda: change(paused=True),
+        lambda: resealed(take_over(2), take_over(2)[8:].replace(b'"suspect"', b'"psychic"')),
+    ],
+)
+def test_what_only_a_newer_release_could_write_is_not_called_damage(make):
+    subject = instrument()
+    with pytest.raises(Unsupported, match="newer release"):
+        entries.apply(subject, make())
+    assert snapshots.encode(subject) == snapshots.encode(instrument())
+
+
+def test_logged_ticks_replay_even_if_their_times_would_now_be_refused():
+    subject, ticks = instrument(0), TICKS.rows(0, 1)._replace(times_ns=np.array([200_000_000]))
+    with pytest.raises(InvalidInput, match="in seconds"):
+        subject.observe(ticks)
+    entries.apply(subject, entries.of_ticks(batches.pack(ticks)))
+    assert subject.ticks == 1

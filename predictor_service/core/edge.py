@@ -1,6 +1,6 @@
-"""The `cost-aware` style: hold a position only while its expected move pays for it.
+"""The edge: what move to expect after a forecast, and what a position is then worth.
 
-Forecasts are not taken at their word. Each is sorted into a *situation*, and the style learns
+Forecasts are not taken at their word. Each is sorted into a *situation*, and the edge learns
 what the price really did next in each situation, and which situation followed. The worth of
 holding one unit on a side is then
 
@@ -13,7 +13,7 @@ Where no move is expected, a small rent takes its place, so that idle positions 
 import numpy as np
 
 from predictor_service.core.arithmetic import SCALE, clamp, follow_scale
-from predictor_service.core.symbols import NO_SYMBOL, Reason
+from predictor_service.core.symbols import NO_SYMBOL, Forecast
 from ticktree.errors import DataLoss
 from ticktree.jit import Record, step
 
@@ -27,8 +27,6 @@ PROOF = 5.0
 SIGNIFICANCE = 3.5
 # The charge for holding through a tick with no edge, as a share of the one-way cost.
 RENT = 1 / 16
-# A position is left after this many ticks in a row with no edge, whatever is expected.
-LONGEST_WAIT = 64
 # All evidence is dropped once recent moves favour, by DOUBT_LIMIT nats, an edge that has lost
 # this share of its size.
 SHORTFALL = 0.5
@@ -64,8 +62,8 @@ EDGE = np.dtype(
 
 
 @step
-def _situation(symbol: int, p_down: float, p_up: float) -> int:
-    tilt = p_up - p_down
+def situation_of(symbol: int, forecast: Forecast) -> int:
+    tilt = forecast.p_up - forecast.p_down
     band = len(TILT_BANDS)
     for limit in TILT_BANDS:
         band += int(tilt > limit) - int(tilt < -limit)
@@ -78,23 +76,14 @@ def _worth(move: float, carry: float, cost: float) -> float:
 
 
 @step
-def choose(
-    edge: Record, symbol: int, p_down: float, p_flat: float, p_up: float, held: int, cost: float
-) -> tuple[int, float, int]:
-    """The side to hold after `symbol`, the expected next move, and the reason."""
-    situation = _situation(symbol, p_down, p_up)
-    move = edge.means[situation] * edge.scale.typical
-    long = _worth(move, edge.carry[_LONG, situation], cost)
-    short = _worth(-move, edge.carry[_SHORT, situation], cost)
-    side = 1 if move > 0.0 else -1
-    if side != held and (long if side > 0 else short) > 2.0 * cost:
-        return side, move, Reason.EDGE_PAYS.value
-    patient = move != 0.0 or edge.idle < LONGEST_WAIT
-    if held != 0 and patient and (long if held > 0 else short) > 0.0:
-        return held, move, Reason.HOLDING.value
-    if move != 0.0:
-        return 0, move, Reason.EDGE_BELOW_COST.value
-    return 0, move, Reason.NO_EDGE.value
+def expected_move(edge: Record, situation: int) -> float:
+    return float(edge.means[situation] * edge.scale.typical)
+
+
+@step
+def worth_of_side(edge: Record, situation: int, side: int, cost: float) -> float:
+    carry = edge.carry[_LONG if side > 0 else _SHORT, situation]
+    return _worth(side * expected_move(edge, situation), carry, cost)
 
 
 @step
@@ -152,10 +141,9 @@ def _learn_follower(edge: Record, situation: int, follower: int) -> None:
 def _back_up(edge: Record, situation: int, cost: float) -> None:
     long = short = 0.0
     for follower in range(SITUATIONS):
-        move = edge.means[follower] * edge.scale.typical
         count = edge.followers[situation, follower]
-        long += count * clamp(_worth(move, edge.carry[_LONG, follower], cost), 0.0, 2.0 * cost)
-        short += count * clamp(_worth(-move, edge.carry[_SHORT, follower], cost), 0.0, 2.0 * cost)
+        long += count * clamp(worth_of_side(edge, follower, 1, cost), 0.0, 2.0 * cost)
+        short += count * clamp(worth_of_side(edge, follower, -1, cost), 0.0, 2.0 * cost)
     share = 1.0 / (edge.followed[situation] + 1.0)
     edge.carry[_LONG, situation] = long * share
     edge.carry[_SHORT, situation] = short * share
@@ -163,17 +151,10 @@ def _back_up(edge: Record, situation: int, cost: float) -> None:
 
 @step
 def learn_edge(
-    edge: Record,
-    symbol: int,
-    move: float,
-    p_down: float,
-    p_flat: float,
-    p_up: float,
-    cost: float,
-    learn: bool,
+    edge: Record, symbol: int, move: float, forecast: Forecast, cost: float, learn: bool
 ) -> None:
     """Take in a tick's exact move, and the forecast made after its symbol."""
-    situation = _situation(symbol, p_down, p_up)
+    situation = situation_of(symbol, forecast)
     if symbol != NO_SYMBOL:
         scaled = follow_scale(edge.scale, move, SCALE_MOVES)
         if learn and edge.pending > 0:
@@ -181,7 +162,7 @@ def learn_edge(
             _learn_move(edge, edge.pending - 1, scaled)
             _learn_follower(edge, edge.pending - 1, situation)
     edge.idle = edge.idle + 1 if edge.means[situation] == 0.0 else 0
-    edge.pending, edge.tilt = situation + 1, p_up - p_down
+    edge.pending, edge.tilt = situation + 1, forecast.p_up - forecast.p_down
     edge.turn = (edge.turn + 1) % (SITUATIONS * BACK_UP_EVERY)
     if edge.proven and edge.turn % BACK_UP_EVERY == 0:
         _back_up(edge, edge.turn // BACK_UP_EVERY, cost)

@@ -14,18 +14,22 @@ from predictor_service.options import PredictorOptions
 from predictor_service.predictor import Predictor
 from predictor_service.store.sqlite import SqliteStore
 from scripts.make_format_fixtures import SETTINGS, expectation
+from ticktree.layouts import describe
+from ticktree.settings import Settings
 from ticktree.ticks import Ticks
 
 
 @pytest.fixture(params=range(1, snapshots.FORMAT_VERSION + 1))
 def folder(request):
-    return Path(__file__).with_name("formats") / f"v{request.param}"
+    return Path(__file__).with_name(f"v{request.param}")
 
 
 def check(folder, name, instrument):
     document = json.loads((folder / "expected.json").read_text())
     found = expectation(instrument, Ticks.of(document["times_ns"], document["prices"]))
-    assert found == document["expected"][name]
+    expected = document["expected"][name]
+    assert Settings(**found.pop("settings")) == Settings(**expected.pop("settings"))
+    assert found == expected
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -44,3 +48,13 @@ def test_a_sqlite_store(folder, tmp_path):
     with closing(SqliteStore(Path(shutil.copy(folder / "store.db", tmp_path)))) as store:
         predictor = Predictor(store, PredictorOptions(), CollectorRegistry())
         check(folder, "store", snapshots.decode(predictor.export("x", time.monotonic() + 60)))
+
+
+def test_todays_fixtures_have_todays_fields():
+    """If this fails, the stored fields have changed: docs/formats.md says what to do."""
+    folder = Path(__file__).with_name(f"v{snapshots.FORMAT_VERSION}")
+    for name in SETTINGS:
+        data = (folder / f"{name}.snapshot").read_bytes()
+        instrument = snapshots.decode(data)
+        for array in (instrument.state, instrument.model, instrument.kept_moves):
+            assert describe(array.dtype).encode() in data

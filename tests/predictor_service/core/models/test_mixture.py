@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from predictor_service.core.instrument import Instrument
+from predictor_service.core.models import mixture
 from predictor_service.core.models.context_tree import COUNT_LIMIT, DEPTH
-from predictor_service.core.models.mixture import check_mixture, mixture_counts, mixture_shape
 from predictor_service.core.models.seasons import is_summer
 from predictor_service.core.symbols import NO_SYMBOL, UP
 from ticktree.errors import DataLoss
@@ -21,6 +21,10 @@ def trained(times, prices, **options):
     options = {"threshold_bps": 2, "cost_bps": 1, "bad_print_factor": 0} | options
     instrument = Instrument(Settings.from_options(**options))
     return instrument, instrument.observe(Ticks.of(times, prices))
+
+
+def check(instrument):
+    mixture.check(instrument.model[0], instrument.rules[0], instrument.nodes)
 
 
 def scores_on(moves):
@@ -83,13 +87,15 @@ def test_counts_are_what_followed_each_context_and_none_spans_a_gap():
             expected[context[start:]][symbol] += 1
         context = (*context, symbol)[-DEPTH:]
 
-    model = instrument.mixtures
     assert sum(expected[()]) == 398
-    assert {path: list(mixture_counts(model, path)) for path in expected} == expected
-    assert mixture_shape(model) == (len(expected), len({path[:-1] for path in expected if path}))
+    assert {path: list(instrument.counts_after(path)) for path in expected} == expected
+    assert mixture.shape(instrument.model[0])[:2] == (
+        len(expected),
+        len({path[:-1] for path in expected if path}),
+    )
     unseen = next(path for path in np.ndindex((3,) * DEPTH) if path not in expected)
-    assert mixture_counts(model, unseen) is None
-    assert mixture_counts(model, (UP,) * (DEPTH + 1)) is None
+    assert instrument.counts_after(unseen) is None
+    assert instrument.counts_after((UP,) * (DEPTH + 1)) is None
 
 
 def test_counts_stay_below_their_limit():
@@ -101,10 +107,10 @@ def test_counts_stay_below_their_limit():
 def test_with_learning_off_no_weight_or_seasonal_mean_changes():
     times, prices = simulated.planted(4000, seed=1)
     instrument, _ = trained(times[:2000], prices[:2000])
-    before = instrument.mixtures.copy()
+    before = instrument.model.copy()
     instrument.change(dataclasses.replace(instrument.settings, learning=False), halted=False)
     instrument.observe(Ticks.of(times[2000:], prices[2000:]))
-    after = instrument.mixtures
+    after = instrument.model
     for name in (name for name in after.dtype.names if "_by_" in name):
         assert after[name].tobytes() == before[name].tobytes()
     for name in ("whether", "which_way"):
@@ -117,7 +123,7 @@ def test_with_learning_off_no_weight_or_seasonal_mean_changes():
 def test_any_time_falls_inside_the_tables(start_ns):
     instrument, rows = trained(start_ns + 10**11 * np.arange(50), simulated.noise(50, 1)[1])
     assert len(rows) == 50
-    check_mixture(instrument.mixtures)
+    check(instrument)
 
 
 @pytest.mark.parametrize(
@@ -132,11 +138,11 @@ def test_any_time_falls_inside_the_tables(start_ns):
     ],
 )
 def test_a_damaged_model_is_refused(part, field, value):
-    model = trained(*simulated.noise(500, seed=1))[0].mixtures
-    check_mixture(model)
-    model[part][field] = value
+    instrument, _ = trained(*simulated.noise(500, seed=1))
+    check(instrument)
+    instrument.model[part][field] = value
     with pytest.raises(DataLoss, match="damaged"):
-        check_mixture(model)
+        check(instrument)
 
 
 def test_summer_time_is_new_yorks():

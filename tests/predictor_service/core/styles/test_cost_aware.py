@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
-from predictor_service.core.cost_aware import EDGE, LONGEST_WAIT, SITUATIONS, check_edge
+from predictor_service.core.edge import EDGE, SITUATIONS, check_edge
 from predictor_service.core.instrument import Instrument
-from predictor_service.core.symbols import FLAT, UP, Reason
+from predictor_service.core.styles.cost_aware import LONGEST_WAIT
+from predictor_service.core.symbols import FLAT, UP
+from ticktree.decisions import Reason
 from ticktree.errors import DataLoss
 from ticktree.settings import Settings
 from ticktree.ticks import Ticks

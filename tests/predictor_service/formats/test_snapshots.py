@@ -1,5 +1,6 @@
 import json
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,27 +69,26 @@ def test_a_newer_version_is_refused_as_newer_whatever_follows():
 @pytest.mark.parametrize(
     ("kind", "path", "value"),
     [
-        ("lz78", "state.trie.cursor", -1),
-        ("lz78", "state.trie.cursor", 10**6),
+        ("lz78", "model.cursor", -1),
+        ("lz78", "model.cursor", 10**6),
         ("lz78", "nodes", 10**6),
         ("lz78", "state.symbol", 3),
         ("lz78", "state.held", 2),
         ("lz78", "state.feed.decision.position", 1e6),
-        ("lz78", "state.feed.decision.reason", 200),
+        ("lz78", "state.feed.decision.reason", 0),
         ("lz78", "state.feed.decision.p_up", np.nan),
         ("lz78", "state.feed.reference", 0),
-        ("lz78", "offsets", 0),
         ("mixture", "state.edge.pending", 10**4),
         ("mixture", "state.edge.means", np.nan),
         ("mixture", "state.edge.followers", -1),
-        ("mixture", "mixtures.whether.weights", np.nan),
-        ("mixture", "mixtures.vigour_by_day.level", np.inf),
-        ("mixture", "mixtures.sign_by_day.visits", -1),
-        ("mixture", "mixtures.tree.counts", np.inf),
-        ("mixture", "mixtures.tree.depth", 100),
-        ("mixture", "mixtures.tree.path", 10**6),
-        ("mixture", "mixtures.clock.day", 60_000),
-        ("mixture", "mixtures.pending_clock.day", 60_000),
+        ("mixture", "model.whether.weights", np.nan),
+        ("mixture", "model.root_size_by_day.level", np.inf),
+        ("mixture", "model.sign_by_day.visits", -1),
+        ("mixture", "model.tree.counts", np.inf),
+        ("mixture", "model.tree.depth", 100),
+        ("mixture", "model.tree.path", 10**6),
+        ("mixture", "model.clock.day", 60_000),
+        ("mixture", "model.pending_clock.day", 60_000),
         ("warm-up", "state.warm_up_moves", 10**6),
         ("warm-up", "kept_moves.price", np.inf),
     ],
@@ -104,24 +104,66 @@ def test_a_value_that_a_kernel_would_trust_is_checked(kind, path, value):
         snapshots.decode(snapshots.encode(instrument))
 
 
+def with_header(snapshot, edit):
+    (length,) = struct.unpack_from("<I", snapshot, 12)
+    header = json.loads(snapshot[16 : 16 + length])
+    edit(header)
+    text = json.dumps(header).encode()
+    opening = snapshot[:12] + struct.pack("<I", len(text))
+    return snapshots.seal(opening + text + snapshot[16 + length : -4])
+
+
 @pytest.mark.parametrize(
     "edit",
     [
-        lambda header: header["lengths"].update(nodes=10**15),
-        lambda header: header["lengths"].update(kept_moves=-1),
-        lambda header: header["lengths"].update(mixtures=[0] * 10),
+        lambda header: header["arrays"].pop(),
+        lambda header: header["arrays"].reverse(),
         lambda header: header["settings"].update(model="mixture"),
         lambda header: header["settings"].update(max_nodes=2),
+        lambda header: header["settings"].update(size=-1),
         lambda header: header.update(revision=0),
         lambda header: header.update(padding="x" * 100_000),
     ],
 )
 def test_a_header_that_does_not_fit_is_refused(edit):
-    frozen = snapshots.freeze(trained("lz78"))
-    (length,) = struct.unpack_from("<I", frozen, 12)
-    header = json.loads(frozen[16 : 16 + length])
-    edit(header)
-    text = json.dumps(header).encode()
-    data = frozen[:12] + struct.pack("<I", len(text)) + text + frozen[16 + length :]
     with pytest.raises(DataLoss):
-        snapshots.decode(snapshots.seal(data))
+        snapshots.decode(with_header(snapshots.encode(trained("lz78")), edit))
+
+
+@pytest.mark.parametrize("lengths", [{"nodes": 10**15}, {"kept_moves": -1}, {"mixtures": [0] * 10}])
+def test_so_is_one_of_format_1(lengths):
+    snapshot = (Path(__file__).with_name("v1") / "lz78.snapshot").read_bytes()
+    with pytest.raises(DataLoss):
+        snapshots.decode(with_header(snapshot, lambda header: header["lengths"].update(lengths)))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda header: header["settings"].update(max_regret=5),
+        lambda header: header["settings"].update(model="oracle"),
+        lambda header: header["settings"].update(style="psychic"),
+        lambda header: header["arrays"].__setitem__(2, "history"),
+        lambda header: header.update(paused=True),
+    ],
+)
+def test_what_only_a_newer_release_could_write_is_not_called_damage(edit):
+    with pytest.raises(Unsupported, match="newer release"):
+        snapshots.decode(with_header(snapshots.encode(trained("lz78")), edit))
+
+
+def test_nor_is_a_field_or_a_reason_that_is_not_known():
+    instrument = trained("lz78")
+    renamed = snapshots.freeze(instrument).replace(b'"suspect"', b'"psychic"')
+    instrument.state["feed"]["decision"]["reason"] = 200
+    for frozen in (renamed, snapshots.freeze(instrument)):
+        with pytest.raises(Unsupported, match="newer release"):
+            snapshots.decode(snapshots.seal(frozen))
+
+
+def test_a_setting_and_a_field_that_were_not_stored_have_their_defaults():
+    snapshot = (Path(__file__).with_name("v1") / "lz78.snapshot").read_bytes()
+    older = with_header(snapshot, lambda header: header["settings"].pop("bad_print_factor"))
+    info = snapshots.decode(older).describe()
+    assert (info.settings.bad_print_factor, info.first_time_ns) == (75, None)
+    assert trained("lz78").describe().first_time_ns == TICKS.times_ns[0]

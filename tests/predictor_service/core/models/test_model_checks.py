@@ -9,13 +9,13 @@ import pytest
 
 from predictor_service.core import batches
 from predictor_service.core.instrument import Instrument, new_outcome
+from predictor_service.formats import snapshots
 from ticktree.settings import Model, Settings
 from ticktree.ticks import Ticks
 from ticktree_lab import simulated
 
 TIMES, PRICES = simulated.planted(3000, seed=1)
 TIMES[1700:] += 100 * simulated.BAR_NS  # a gap
-ARRAYS = ("state", "mixtures", "nodes")
 
 
 @pytest.fixture(params=typing.get_args(Model))
@@ -29,11 +29,6 @@ def new(request):
 
 def feed(instrument, start=0, stop=None):
     return instrument.observe(Ticks.of(TIMES[start:stop], PRICES[start:stop]))["decision"]
-
-
-def stored(instrument):
-    used = instrument.nodes[: instrument.state["trie"]["nodes"][0]]
-    return instrument.state.tobytes(), instrument.mixtures.tobytes(), used.tobytes()
 
 
 def probabilities(decisions):
@@ -73,7 +68,7 @@ def test_predicting_changes_nothing(new):
     asked.advance(batches.pack(Ticks.of(TIMES[:2000], PRICES[:2000])), outcome, trigger=True)
     asked.answer(int(TIMES[2000]))
     assert outcome["has_trigger"][0]
-    assert stored(asked) == stored(plain)
+    assert snapshots.encode(asked) == snapshots.encode(plain)
 
 
 def test_a_batch_equals_its_ticks_one_by_one(new):
@@ -81,17 +76,14 @@ def test_a_batch_equals_its_ticks_one_by_one(new):
     expected = feed(whole)
     one_by_one = [feed(single, at, at + 1)[0].item() for at in range(len(TIMES))]
     assert one_by_one == expected.tolist()
-    assert stored(single) == stored(whole)
+    assert snapshots.encode(single) == snapshots.encode(whole)
     assert expected["position"].any()
 
 
-def test_the_arrays_bytes_are_the_whole_state(new):
-    original, loaded = new(), new()
+def test_a_snapshot_is_the_whole_state(new):
+    original = new()
     feed(original, stop=1500)
-    for name in ARRAYS:
-        array = getattr(original, name)
-        copy = np.frombuffer(bytearray(array.tobytes()), array.dtype)
-        setattr(loaded, name, copy.reshape(array.shape))
+    loaded = snapshots.decode(snapshots.encode(original))
     assert feed(loaded, 1500).tolist() == feed(original, 1500).tolist()
 
 

@@ -1,0 +1,1 @@
+"""The styles, which turn a forecast into a side. `contract.py` says what each must have."""

@@ -1,0 +1,29 @@
+"""The `cost-aware` style: hold a position only while its expected move pays for it.
+
+What it knows of expected moves is in `edge.py`, which learns under every style.
+"""
+
+from predictor_service.core.edge import expected_move, situation_of, worth_of_side
+from predictor_service.core.styles.contract import Choice, Outlook
+from ticktree.decisions import Reason
+from ticktree.jit import Record, step
+
+SETTINGS = ("costs",)
+REPLAYABLE = False
+
+# A position is left after this many ticks in a row with no edge, whatever is expected.
+LONGEST_WAIT = 64
+
+
+@step
+def choose(rule: Record, state: Record, outlook: Outlook, held: int) -> Choice:
+    edge, cost = state.edge, outlook.cost
+    situation = situation_of(outlook.symbol, outlook.forecast)
+    move = expected_move(edge, situation)
+    side = 1 if move > 0.0 else -1
+    if side != held and worth_of_side(edge, situation, side, cost) > 2.0 * cost:
+        return Choice(side, Reason.EDGE_PAYS.value)
+    patient = move != 0.0 or edge.idle < LONGEST_WAIT
+    if held != 0 and patient and worth_of_side(edge, situation, held, cost) > 0.0:
+        return Choice(held, Reason.HOLDING.value)
+    return Choice(0, Reason.EDGE_BELOW_COST.value if move != 0.0 else Reason.NO_EDGE.value)
