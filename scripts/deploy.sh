@@ -17,5 +17,22 @@ if [ -z "$existing" ]; then
     sh scripts/generate_secrets.sh
     apply -k "${SECRETS_FOLDER:-.secrets}"
 fi
-kubectl kustomize "k8s/overlays/$overlay" | sed "s|image: ticktree$|image: $image|" | apply -f -
+manifests=$(kubectl kustomize "k8s/overlays/$overlay")
+install() { printf '%s\n' "$manifests" | sed "s|image: ticktree$|image: $image|" | apply -f - "$@"; }
+
+# Predictors of two stored formats must not run together: the newer one's first write to an
+# instrument ends the live feeds on the older ones.
+format=$(sed -n 's/^ *ticktree-format: "\(.*\)"$/\1/p' k8s/base/predictor.yaml)
+others="app.kubernetes.io/name=ticktree,app.kubernetes.io/component=predictor"
+others="$others,ticktree-format!=$format"
+running=$(kubectl get deployment --namespace ticktree --selector "$others" -o name)
+if [ -n "$running" ]; then
+    echo "The stored format changes, so the predictors will stop before the new ones start."
+    # The evaluator has the same image. It shows that the image runs, before anything is stopped.
+    install --selector app.kubernetes.io/component=evaluator
+    kubectl rollout status deployment/ticktree-evaluator --namespace ticktree
+    kubectl delete "$running" --namespace ticktree
+fi
+kubectl wait pod --for=delete --namespace ticktree --selector "$others" --timeout=5m
+install
 if [ -n "$monitoring" ]; then apply -k k8s/monitoring; fi

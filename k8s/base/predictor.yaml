@@ -16,13 +16,18 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: ticktree-predictor
-  labels: {app.kubernetes.io/name: ticktree, app.kubernetes.io/component: predictor}
+  labels: &labels
+    app.kubernetes.io/name: ticktree
+    app.kubernetes.io/component: predictor
+    # The version of the stored format. A selector cannot be changed, so Kubernetes refuses a rolling
+    # update that would run two formats side by side. `make deploy` stops the old pods first.
+    ticktree-format: "2"
 spec:
   selector:
-    matchLabels: {app.kubernetes.io/name: ticktree, app.kubernetes.io/component: predictor}
+    matchLabels: *labels
   template:
     metadata:
-      labels: {app.kubernetes.io/name: ticktree, app.kubernetes.io/component: predictor}
+      labels: *labels
     spec:
       containers:
         - name: server

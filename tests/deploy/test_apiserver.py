@@ -1,9 +1,11 @@
 """A real kube-apiserver judges the manifests. It has no nodes, so nothing is scheduled."""
 
+import copy
 import json
 import os
 import secrets as random_secrets
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -129,6 +131,47 @@ def test_make_deploy_is_accepted_under_restricted_with_no_warning(cluster, overl
     refusal = cluster.apply(unconfined)
     assert refusal.returncode != 0
     assert "restricted" in refusal.stderr
+
+
+def test_predictors_of_another_format_are_gone_before_the_new_ones_start(cluster, tmp_path):
+    """There are no controllers here, so the test plays their part."""
+    objects = render("k8s/overlays/production")
+    new = objects["Deployment", "ticktree-predictor"]
+    old = copy.deepcopy(new)
+    template = old["spec"]["template"]
+    for labels in (old["metadata"], template["metadata"]):
+        del labels["labels"]["ticktree-format"]
+    del old["spec"]["selector"]["matchLabels"]["ticktree-format"]
+    place = {"namespace": "ticktree", "name": "default"}
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": place}
+    pod = template | {"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"] | place}
+    for each in (objects["Namespace", "ticktree"], old, account, pod):
+        assert (done := cluster.apply(each)).returncode == 0, done.stderr
+    assert "immutable" in cluster.apply(new).stderr
+
+    def formats():
+        found = cluster.get("deployment", "-l", "app.kubernetes.io/component=predictor")["items"]
+        return [each["metadata"]["labels"].get("ticktree-format", "1") for each in found]
+
+    def kubectl(*arguments):
+        done = cluster.run("kubectl", "--namespace", "ticktree", *arguments)
+        assert done.returncode == 0, done.stderr
+
+    script = ["sh", "scripts/deploy.sh", "production", "registry.example/ticktree:2"]
+    env = cluster.env | {"SECRETS_FOLDER": str(tmp_path / "secrets")}
+    with Process(script, env=env, cwd=ROOT) as deploying:
+        eventually(lambda: "Waiting for deployment" in deploying.output, 120)
+        assert formats() == ["1"]
+        counts = ("replicas", "updatedReplicas", "readyReplicas", "availableReplicas")
+        status = json.dumps({"status": dict.fromkeys(("observedGeneration", *counts), 1)})
+        kubectl("patch", "deployment/ticktree-evaluator", "--subresource=status", "-p", status)
+        eventually(lambda: formats() == [], 120)
+        time.sleep(2)
+        assert deploying.running
+        assert formats() == []
+        kubectl("delete", "pod/default")
+        eventually(lambda: not deploying.running, 120)
+        assert formats() == [new["metadata"]["labels"]["ticktree-format"]], deploying.output
 
 
 def test_the_service_monitor_names_secrets_and_ports_that_exist(secrets):

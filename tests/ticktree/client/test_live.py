@@ -196,3 +196,26 @@ def test_an_unknown_or_deleted_instrument_ends_the_feed(client, name):
         feed.on_price(NEXT_NS, 100.60)
     with pytest.raises(ticktree.NotFound):
         feed.close()
+
+
+@pytest.mark.parametrize(
+    ("mark", "rebased"),
+    [(True, True), ("true", True), (1, True), ("false", False), (math.nan, False), (None, False)],
+)
+def test_a_rebase_mark_reads_as_in_a_file(client, name, mark, rebased):
+    with client.live(name) as feed:
+        feed.on_price(NEXT_NS, 100.60, rebase=mark)
+        feed.flush()
+        assert (feed.decision.control == Control.REBASE) == rebased
+
+
+def test_a_value_that_no_column_can_hold_is_refused_and_the_feed_goes_on(client, name):
+    with client.live(name) as feed:
+        with pytest.raises(ticktree.InvalidInput, match="must be true or false"):
+            feed.on_price(NEXT_NS, 100.60, rebase="maybe")
+        with pytest.raises(ticktree.InvalidInput, match="held_position must be a number"):
+            feed.on_price(NEXT_NS, 100.60, held_position="long")
+        with pytest.raises(TypeError, match="but not 'bids'"):
+            feed.on_price(NEXT_NS, 100.60, bids=1, asks=2)
+        assert feed.on_price(NEXT_NS, 100.60) == 1
+    assert client.get(name).ticks == 4
