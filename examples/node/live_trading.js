@@ -52,14 +52,14 @@ class LiveFeed {
   /** The target position after this price: at once if a trigger holds, else from the server. */
   async onPrice(timeNs, price, held) {
     if (this.#failure) throw this.#failure;
-    const told = this.#fromTrigger(timeNs, price, held);
+    const answer = this.#fromTrigger(timeNs, price, held);
     const tick = { timesNs: [timeNs.toString()], prices: [price], heldPositions: [held] };
-    const reply = this.#send(tick, told === null);
+    const reply = this.#send(tick, answer === null);
     // A halt may follow the reply at once, so take the latest position.
-    if (told === null) return reply.then(() => this.#position);
+    if (answer === null) return reply.then(() => this.#position);
     reply.catch(() => {}); // The next call throws it.
     this.fromTriggers += 1;
-    return (this.#position = told);
+    return (this.#position = answer);
   }
 
   /** Waits until the server has every tick, and returns the last decision. */
@@ -102,7 +102,7 @@ class LiveFeed {
     this.#last = result;
     const { position, control } = result.decision;
     const request = pushed ? null : this.#unanswered.shift();
-    // News gives way to the reply that is about to follow it, unless it is a halt.
+    // An update gives way to the reply that is about to follow it, unless it is a halt.
     if (this.#unanswered.length === 0 || control === "CONTROL_HALT") {
       const corrected = !request?.awaited && position !== this.#position;
       this.#position = position;

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from predictor_service.core import batches, records
-from predictor_service.core.engine import Records
 from predictor_service.core.instrument import NO_ROWS, Instrument
 from predictor_service.formats import entries
 from predictor_service.replica.tasks import Task
 from predictor_service.telemetry.audit import Audit
 from ticktree.errors import DataLoss, TicktreeError
+from ticktree.jit import Records
 from ticktree.ticks import Ticks
 
 # Redis runs one command at a time, so a larger entry would hold up every other caller.

@@ -5,11 +5,11 @@ from functools import lru_cache
 from operator import attrgetter
 
 from predictor_service.core import records
-from predictor_service.core.engine import Records
 from predictor_service.core.instrument import decisions_of
 from predictor_service.replica.observing import BatchResult, ObserveOptions, SentBatch
 from predictor_service.rpc.codec import RecordEncoder, with_columns_as_bytes
 from ticktree.errors import LimitExceeded, TicktreeError
+from ticktree.jit import Records
 from ticktree.status import code_of
 from ticktree.ticks import Ticks
 from ticktree.v1 import predictor_pb2 as pb

@@ -15,7 +15,7 @@ import random
 import re
 import sys
 
-from predictor_service.formats.snapshots import FORMAT_VERSION, check_version
+from predictor_service.formats.versions import FORMAT_VERSION, check_version
 from ticktree.errors import DataLoss
 
 # Slices of a head. The Lua scripts use the same places.

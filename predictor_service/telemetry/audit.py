@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from predictor_service.core import records
-from predictor_service.core.engine import Records
 from predictor_service.core.instrument import decision_of
 from ticktree.decisions import Decision
 from ticktree.instruments import InstrumentInfo
+from ticktree.jit import Records
 from ticktree.runtime.logs import log
 from ticktree.settings import Settings
 

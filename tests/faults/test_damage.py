@@ -146,7 +146,7 @@ def test_a_snapshot_that_would_not_load_never_replaces_the_log(up, redis):
     client = up(predictor.client())
     # It passes every check, and only learning makes its weights overflow.
     crafted = Instrument(Settings(style="aggressive", threshold=1))
-    crafted.mixtures["whether"]["curvature"] = 1e100 * (1 - np.eye(16))
+    crafted.model["whether"]["curvature"] = 1e100 * (1 - np.eye(16))
     client.import_("x", snapshots.encode(crafted))
     decision = client.observe("x", *simulated.noise(20_000, seed=1)).decision
     predictor.wait_for_event("snapshot_failed")
@@ -207,7 +207,7 @@ def test_a_bad_import_changes_nothing(scene, up):
     admin, predictor = scene
     client, before = up(predictor.client()), admin.dump(KEYS.snapshot)
     astray, ahead = snapshots.decode(MODEL), snapshots.decode(MODEL)
-    astray.state["trie"]["cursor"] = 10**9
+    astray.model["cursor"] = 10**9
     ahead.state["feed"]["decision"]["time_ns"] = time.time_ns() + 3600 * 10**9
     for data, kind, cause in [
         (b"", InvalidInput, "not an instrument"),

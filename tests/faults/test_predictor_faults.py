@@ -80,7 +80,7 @@ def test_three_replicas_agree_through_changes_a_swap_and_a_new_life(up, store, t
 
     def swapped(live):
         new = snapshots.decode(model)
-        new.change(live.settings.with_model_of(new.settings), new.halted, live.offsets)
+        new.change(live.settings.with_model_of(new.settings), new.halted, live.timetable)
         new.take_over(live.state["feed"], live.revision + 1, live.halted)
         return new
 

@@ -12,7 +12,7 @@ import yaml
 
 import ticktree
 from predictor_service.formats import entries, snapshots
-from predictor_service.formats.snapshots import FORMAT_VERSION
+from predictor_service.formats.versions import FORMAT_VERSION
 from predictor_service.options import PredictorOptions
 from predictor_service.store import heads, open_store
 from predictor_service.store.contract import Request
