@@ -59,7 +59,7 @@ class SentBatch:
     acknowledged_ticks: int = 0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, frozen=True)
 class ObserveOptions:
     """What a caller wants of all the batches that it sends together."""
 
@@ -90,7 +90,7 @@ class BatchResult:
         return flat_from_ns if position else records.LATEST
 
 
-class Scratch:
+class KernelOutput:
     """What the kernel writes to. Making these for each batch would take longer than a tick."""
 
     def __init__(self) -> None:
@@ -101,7 +101,7 @@ class Scratch:
 
 class _EachThread(threading.local):
     def __init__(self) -> None:
-        self.scratch = Scratch()
+        self.output = KernelOutput()
 
 
 each_thread = _EachThread()
@@ -115,7 +115,7 @@ class ObserveCall:
     # A tick with a later time is refused.
     latest_ns: int
     audit: Audit
-    scratch: Scratch
+    output: KernelOutput
 
 
 class Observe(Task):
@@ -166,15 +166,13 @@ class Observe(Task):
                 )
             self._checked_for = generation
         while (part := self._next) < len(parts):
-            packed = parts[part]
-            any_new = instrument.check(
-                packed, call.latest_ns, batch.first_row + part * self._part_rows
-            )
+            packed, first_row = parts[part], batch.first_row + part * self._part_rows
+            any_new = instrument.check(packed, call.latest_ns, first_row)
             if call.options.validate_only:
                 break
-            if any_new and behind:
-                return entries.of_ticks_after(packed, batch.acknowledged_ticks)
             if any_new:
+                if behind:
+                    return entries.of_ticks_after(packed, batch.acknowledged_ticks)
                 return entries.of_ticks(packed)
             # Old ticks change nothing, so they need no place in the log.
             if not self.fresh:
@@ -184,16 +182,16 @@ class Observe(Task):
 
     def _advance(self, instrument: Instrument, packed: bytes) -> None:
         call, rows = self._call, self._rows
-        scratch = call.scratch
+        output = call.output
         if rows is None:
-            rows = NO_ROWS if self.is_history else scratch.rows
-        scratch.outcome_bytes[:] = self._outcome
-        if instrument.advance(packed, scratch.outcome, rows, call.options.triggers):
+            rows = NO_ROWS if self.is_history else output.rows
+        output.outcome_bytes[:] = self._outcome
+        if instrument.advance(packed, output.outcome, rows, call.options.triggers):
             if self.is_history:
                 self._moved_in_history = True
             else:
-                call.audit.traded(self.name, scratch.outcome, rows)
-        self._outcome = bytes(scratch.outcome_bytes)
+                call.audit.traded(self.name, output.outcome, rows)
+        self._outcome = bytes(output.outcome_bytes)
         self._next += 1
 
     def committed(self, instrument: Instrument, entry: bytes) -> bool:

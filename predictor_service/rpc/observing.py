@@ -23,10 +23,11 @@ _HAS_TRIGGER = records.OUTCOME.fields["has_trigger"][1]  # type: ignore[index]
 
 _RawRequest = with_columns_as_bytes(pb.ObserveRequest, pb.TickBatch)
 _columns_of = attrgetter(*Ticks._fields)
+_options = lru_cache(ObserveOptions)  # There are only eight.
 
 
 def options_of(request: pb.ObserveRequest) -> ObserveOptions:
-    return ObserveOptions(request.all_decisions, request.triggers, request.validate_only)
+    return _options(request.all_decisions, request.triggers, request.validate_only)
 
 
 def batches_of(request: pb.ObserveRequest) -> list[SentBatch]:

@@ -32,7 +32,7 @@ class Request:
     token: bytes = b""
 
 
-class Stored(NamedTuple):
+class Logged(NamedTuple):
     """A log entry with its head, or a snapshot with the head that it was taken at."""
 
     head: bytes
@@ -46,7 +46,7 @@ class CatchUp(NamedTuple):
     # The first head in the log at or after the known index; empty if there is none.
     first: bytes
     # If `first` is the known head: a page of the entries after it.
-    entries: list[Stored]
+    entries: list[Logged]
 
 
 # Bytes are the log's head, when nothing but the request's own entry came after the known one.
@@ -70,7 +70,7 @@ class Store(Protocol):
     def names(self, deadline: float) -> list[str]:
         """Every instrument, in order."""
 
-    def load(self, name: str, deadline: float) -> Stored | None:
+    def load(self, name: str, deadline: float) -> Logged | None:
         """The latest snapshot, or None if there is no such instrument."""
 
     def staged(self, name: str, snapshot: bytes, deadline: float) -> AbstractContextManager[bytes]:
@@ -80,7 +80,7 @@ class Store(Protocol):
         self,
         name: str,
         ticket: bytes,
-        entries: Sequence[Stored],
+        entries: Sequence[Logged],
         replaces: bytes,
         deadline: float,
     ) -> bool:

@@ -12,9 +12,9 @@ from predictor_service.store.contract import (
     ENTRY_OVERHEAD,
     PAGE_BYTES,
     CatchUp,
+    Logged,
     Reply,
     Request,
-    Stored,
 )
 from ticktree.errors import InvalidInput, Unavailable, Unsupported
 
@@ -118,7 +118,7 @@ class SqliteStore:
         if entry and may_append:
             head = heads.head(request.epoch, int(head[heads.INDEX]) + 1, token)
             self._append(name, head, entry)
-            missed = missed and CatchUp(head, missed.first, [*missed.entries, Stored(head, entry)])
+            missed = missed and CatchUp(head, missed.first, [*missed.entries, Logged(head, entry)])
         return missed or head
 
     def _catch_up(self, name: str, known: bytes, head: bytes) -> CatchUp:
@@ -129,7 +129,7 @@ class SqliteStore:
         first, _ = rows.fetchone() or (b"", b"")
         entries, size = [], 0
         while first == known and size < PAGE_BYTES and (row := rows.fetchone()):
-            entries.append(Stored(*row))
+            entries.append(Logged(*row))
             size += len(row[1]) + ENTRY_OVERHEAD
         rows.close()
         return CatchUp(head, first, entries)
@@ -142,13 +142,13 @@ class SqliteStore:
         with self._transaction(deadline) as db:
             return sorted(name for (name,) in db.execute("SELECT name FROM heads"))
 
-    def load(self, name: str, deadline: float) -> Stored | None:
+    def load(self, name: str, deadline: float) -> Logged | None:
         with self._transaction(deadline) as db:
             if (head := self._head(name)) is None:
                 return None
             heads.check(head)
             row = db.execute("SELECT head, data FROM snapshots WHERE name = ?", [name]).fetchone()
-            return Stored(*row) if row else Stored(head, b"")
+            return Logged(*row) if row else Logged(head, b"")
 
     def staged(self, name: str, snapshot: bytes, deadline: float) -> AbstractContextManager[bytes]:
         return nullcontext(snapshot)
@@ -157,7 +157,7 @@ class SqliteStore:
         self,
         name: str,
         ticket: bytes,
-        entries: Sequence[Stored],
+        entries: Sequence[Logged],
         replaces: bytes,
         deadline: float,
     ) -> bool:

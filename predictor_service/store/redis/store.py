@@ -11,7 +11,7 @@ from redis.crc import key_slot
 from redis.exceptions import RedisError
 
 from predictor_service.store import heads
-from predictor_service.store.contract import CatchUp, Reply, Request, Stored
+from predictor_service.store.contract import CatchUp, Logged, Reply, Request
 from predictor_service.store.redis import scripts
 from predictor_service.store.redis.connection import Command
 from predictor_service.store.redis.node import Wait
@@ -134,7 +134,7 @@ class RedisStore:
         tags = (key.removeprefix(b"ticktree:{").removesuffix(b"}:head") for key in found)
         return sorted(unquote(tag) for tag in tags)
 
-    def load(self, name: str, deadline: float) -> Stored | None:
+    def load(self, name: str, deadline: float) -> Logged | None:
         keys = keys_of(name)
         pointer = (b"HMGET", keys.snapshot, b"head", b"ticket", b"chunks")
         last_ticket = None
@@ -152,7 +152,7 @@ class RedisStore:
                 ]
                 chunks = self._in_round_trips(keys, reads, deadline)
                 if None not in chunks:
-                    return Stored(head, b"".join(chunks))
+                    return Logged(head, b"".join(chunks))
             # Either another snapshot took its place meanwhile, or part of it is missing.
             if last_ticket == (ticket or b""):
                 raise DataLoss("Part of the snapshot is missing.")
@@ -192,7 +192,7 @@ class RedisStore:
         self,
         name: str,
         ticket: bytes,
-        entries: Sequence[Stored],
+        entries: Sequence[Logged],
         replaces: bytes,
         deadline: float,
     ) -> bool:
@@ -244,7 +244,7 @@ class RedisStore:
 def _reply(raw: Any) -> Any:
     """One instrument's part of what the exchange script returned."""
     if type(raw) is list:
-        return CatchUp(raw[0], raw[1], list(map(Stored, raw[2::2], raw[3::2])))
+        return CatchUp(raw[0], raw[1], list(map(Logged, raw[2::2], raw[3::2])))
     if isinstance(raw, RedisError):
         return damage_of(raw) or Unavailable(f"Redis refused a command: {str(raw).rstrip('.')}.")
     return raw

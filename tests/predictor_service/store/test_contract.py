@@ -7,7 +7,7 @@ import pytest
 
 from predictor_service.options import PredictorOptions
 from predictor_service.store import heads, open_store
-from predictor_service.store.contract import PAGE_BYTES, CatchUp, Request, Stored
+from predictor_service.store.contract import PAGE_BYTES, CatchUp, Logged, Request
 from tests.harness import RedisServer
 
 SNAPSHOT = bytes(range(256)) * 1000  # Several chunks.
@@ -40,7 +40,7 @@ def begin(store, name="x", replaces=b"", snapshot=SNAPSHOT):
     """The head of a new log, or None if it was refused."""
     head = heads.head(heads.epoch(heads.new_generation(), 1), 1, heads.new_token())
     with store.staged(name, snapshot, soon()) as ticket:
-        return head if store.begin(name, ticket, [Stored(head, b"")], replaces, soon()) else None
+        return head if store.begin(name, ticket, [Logged(head, b"")], replaces, soon()) else None
 
 
 def ask(store, known, entry=b"", epoch=None, token=None, name="x"):
