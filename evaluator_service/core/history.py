@@ -1,17 +1,22 @@
 """The course of an approach, sample by sample, from the kernels that make its report."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import Floats, Integers
 from evaluator_service.core.dataset_state import DatasetState
-from evaluator_service.core.ledger import STRETCH
 from evaluator_service.core.limits import missing_pair
 from evaluator_service.core.reports import build_reports
 from ticktree.datasets import Column, Criteria, Dataset, Samples
 from ticktree.errors import InvalidInput
+from ticktree.fills import JoinedFills
 from ticktree.results import Report
+
+if TYPE_CHECKING:
+    import polars
 
 
 @dataclass(frozen=True)
@@ -20,14 +25,30 @@ class Trades:
 
     entry_index: Integers
     exit_index: Integers
+    # The prices of its first and last fills, or where it has none, those of the samples.
     entry_price: Floats
     exit_price: Floats
-    position: Floats  # At entry.
-    gain: Floats  # Net of the trade's own costs.
+    # At entry.
+    position: Floats
+    # Net of the trade's own costs.
+    gain: Floats
     closed: Column
+    # The fees and the slippage of its orders.
+    cost: Floats
+    # Nanoseconds since the epoch: the fills' own times, or else the samples'.
+    entry_time: Integers | None
+    exit_time: Integers | None
 
     def __len__(self) -> int:
         return len(self.gain)
+
+    def to_frame(self) -> "polars.DataFrame":
+        """A row for each trade."""
+        import polars
+
+        columns = {name: column for name, column in vars(self).items() if column is not None}
+        times = polars.col("^.*_time$").cast(polars.Datetime("ns", "UTC"))
+        return polars.DataFrame(columns).with_columns(times)
 
 
 @dataclass(frozen=True)
@@ -41,23 +62,34 @@ class Drawdown:
 
 @dataclass(frozen=True)
 class History:
-    """`gain` and `trend` have a row for each sample, and `day_starts` are rows of them."""
+    """One approach on one data set, with a row for each sample unless it says otherwise."""
 
     times: Integers | None
+    # The cumulative gain, and its least-squares line.
     gain: Floats
     trend: Floats
     drawdown: Drawdown | None
+    # For each trading day: its first row, its gain, and its date in days since 1970.
     day_starts: Integers
     daily_gains: Floats
+    days: Integers
     trades: Trades
+    # As they were booked: mids of quotes, and no wild prices or dust.
+    prices: Floats
+    positions: Floats
+    # The cumulative gain of holding the approach's average position.
+    holding: Floats
+    # The rows whose price was not booked, and those whose quote had a false side.
+    wild_rows: Integers
+    bad_quote_rows: Integers
 
 
 def daily_gains(dataset: Dataset) -> Floats:
-    """A matrix of days × approaches. The days are the distinct UTC dates of the samples."""
+    """A matrix of trading days × approaches."""
     market, samples = dataset.split()
-    book = DatasetState(market, keep_daily_gains=True)
-    book.add(samples)
-    return book.daily_gains()
+    state = DatasetState(market, keep_daily_gains=True)
+    state.add(samples)
+    return state.daily_gains()
 
 
 def history(dataset: Dataset, approach: str | None = None) -> History:
@@ -70,31 +102,34 @@ def history(dataset: Dataset, approach: str | None = None) -> History:
     index = 0 if approach is None else market.approaches.index(approach)
     one = slice(index, index + 1)
     samples = replace(samples, positions=samples.positions[one], fills=samples.fills[one])
-    book = DatasetState(replace(market, approaches=market.approaches[one]), keep_daily_gains=True)
+    state = DatasetState(replace(market, approaches=market.approaches[one]), keep_daily_gains=True)
 
-    curve = np.empty(len(samples))
-    day_starts, exits, gains = [], [], []
-    days = trades = 0
-    for first, tape, workings in book.add_by_block(samples, STRETCH):
-        curve[first : book.samples] = workings.curve[: len(tape.prices)]
-        day_starts.append(first + tape.day_starts[: book.days - days])
-        closed = int(book.ledgers["closed_trades"][0]) - trades
-        exits.append(first + workings.exits[:closed])
-        gains.append(workings.trade_gains[:closed].copy())
-        days, trades = book.days, trades + closed
+    # Blocks as long as can be, so that none revises the one before. Only splits cut them.
+    blocks, units = [], []
+    for block in state.add_by_block(samples, len(samples), curves=True, orders=True):
+        blocks.append(block)
+        units.append(np.full(len(block.prices), state.market_state["split_factor"][0]))
+    (report,) = build_reports(state, Criteria())
 
-    (report,) = build_reports(book, Criteria())
-    if report.open_trade:
-        exits.append(np.array([len(samples) - 1]))
-        gains.append(np.array([report.open_trade.gain]))
+    def joined(name: str) -> Any:
+        return np.concatenate([getattr(block, name) for block in blocks], axis=-1)
+
+    dates, prices = joined("dates"), joined("prices")
+    day_starts = np.flatnonzero(np.diff(dates, prepend=dates[0] - 1))
     return History(
         times=samples.times,
-        gain=curve,
+        gain=joined("curves")[0],
         trend=report.trend_intercept + report.trend_slope * np.arange(1.0, len(samples) + 1),
         drawdown=_drawdown(report),
-        day_starts=np.concatenate(day_starts),
-        daily_gains=book.daily_gains()[:, 0],
-        trades=_trades(samples, np.concatenate(exits), np.concatenate(gains), trades),
+        day_starts=day_starts,
+        daily_gains=state.daily_gains()[:, 0],
+        days=dates[day_starts],
+        trades=_trades(joined("orders"), samples, prices[-1], report),
+        prices=prices,
+        positions=joined("positions")[0] * np.concatenate(units),
+        holding=report.average_position * joined("moves").cumsum(),
+        wild_rows=np.flatnonzero(joined("is_wild")),
+        bad_quote_rows=np.flatnonzero(joined("is_bad_quote")),
     )
 
 
@@ -104,17 +139,35 @@ def _drawdown(report: Report) -> Drawdown | None:
     return rows if report.max_drawdown else None
 
 
-def _trades(samples: Samples, exits: Integers, gains: Floats, closed: int) -> Trades:
-    positions = np.asarray(samples.positions[0], np.float64)
-    prices = np.asarray(samples.prices, np.float64)
-    sides = np.sign(positions)
-    entries = np.flatnonzero((np.diff(sides, prepend=0) != 0) & (sides != 0))
+def _trades(orders: NDArray[Any], samples: Samples, last_price: float, report: Report) -> Trades:
+    held, target, rows = orders["held"], orders["target"], orders["row"]
+    turns = np.sign(held) != np.sign(target)
+    entries, exits = np.flatnonzero(turns & (target != 0)), np.flatnonzero(turns & (held != 0))
+
+    def with_open(of_exits: Any, of_open: Any) -> Any:
+        return np.append(of_exits, of_open) if report.open_trade else of_exits
+
+    # The units that a reversal opens are the next trade's to pay for.
+    opened = np.abs(target[exits] / (target[exits] - held[exits]))
+    paid = np.cumsum(orders["cost"])
+    paid_by_exit = with_open(paid[exits] - opened * orders["cost"][exits], paid[-1:])
+
+    entry_time = exit_time = None
+    if samples.times is not None:
+        fills = samples.fills[0] if samples.fills else None
+        own = fills.times if isinstance(fills, JoinedFills) else None
+        times = samples.times[rows] if own is None else own
+        entry_time = times[entries]
+        exit_time = with_open(times[exits], times.max(initial=samples.times[-1]))
     return Trades(
-        entry_index=entries,
-        exit_index=exits,
-        entry_price=prices[entries],
-        exit_price=prices[exits],
-        position=positions[entries],
-        gain=gains,
-        closed=np.arange(len(gains)) < closed,
+        entry_index=rows[entries],
+        exit_index=with_open(rows[exits], len(samples) - 1),
+        entry_price=orders["price"][entries],
+        exit_price=with_open(orders["price"][exits], last_price),
+        position=target[entries],
+        gain=with_open(orders["trade_gain"][exits], report.open_trade and report.open_trade.gain),
+        closed=np.arange(len(entries)) < len(exits),
+        cost=np.diff(paid_by_exit, prepend=0.0),
+        entry_time=entry_time,
+        exit_time=exit_time,
     )

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 
 from ticktree import names
 from ticktree.datasets import Market
+from ticktree.days import check_day_end
 from ticktree.errors import InvalidInput, LimitExceeded
 
+MAX_CURRENCY_LENGTH = 16
 MAX_APPROACHES = 20_000
 MAX_DATASETS = 10_000
 MAX_PAIRS = 100_000
@@ -15,6 +17,9 @@ MAX_DAILY_GAINS = 5_000_000
 MAX_LUCK_DATASETS = 200
 # No sum of products of numbers this large can overflow.
 MAX_MAGNITUDE = 1e18
+# The most units that one may become, in one split or in all together, and the fewest is 1 over it.
+MAX_SPLIT = 1e15
+MAX_SPLITS = 1000
 
 
 def check_name(kind: str, name: str) -> None:
@@ -46,13 +51,33 @@ def check_market(market: Market) -> None:
     if not market.approaches:
         raise InvalidInput(f"Data set {market.name!r} has no approaches.")
     bounds = {name: getattr(market, name) for name in ("position_limit", "max_gain", "min_gain")}
-    for name, value in (vars(market.costs) | bounds).items():
+    charges = {name: getattr(market, name) for name in ("fee_per_order", "borrow_rate")}
+    for name, value in (vars(market.costs) | bounds | charges).items():
         if value is not None and not abs(value) <= MAX_MAGNITUDE:
             raise InvalidInput(f"{name} {where} must be within ±{MAX_MAGNITUDE:g}, not {value}.")
+    for name, value in charges.items():
+        if value is not None and value < 0:
+            raise InvalidInput(f"{name} {where} must be 0 or more, not {value}.")
+    if market.day_end is not None:
+        check_day_end(market.day_end)
+    if market.currency and len(names.check_name(market.currency, "currency")) > MAX_CURRENCY_LENGTH:
+        raise InvalidInput(f"currency {where} is over {MAX_CURRENCY_LENGTH} characters long.")
     if market.position_limit is not None and market.position_limit <= 0:
         raise InvalidInput(f"position_limit {where} must be above 0, not {market.position_limit}.")
     if None not in (market.max_gain, market.min_gain) and bounds["max_gain"] < bounds["min_gain"]:
         raise InvalidInput(f"max_gain {where} is below its min_gain.")
+
+
+def further_terms(market: Market) -> list[tuple[str, object]]:
+    """The terms beyond `Costs` that change what is booked, where they are set, for hashing."""
+    day_end = market.day_end and check_day_end(market.day_end)
+    terms = {
+        "fee_per_order": float(market.fee_per_order or 0),
+        "borrow_rate": float(market.borrow_rate or 0),
+        "day_end": None if day_end == "00:00 UTC" else day_end,
+        "priced_by_fills": bool(market.priced_by_fills),
+    }
+    return [(name, value) for name, value in terms.items() if value]
 
 
 def missing_pair(approach: str, dataset: str) -> InvalidInput:

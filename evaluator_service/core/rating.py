@@ -5,10 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from evaluator_service.core.arithmetic import Floats, Integers
-from evaluator_service.core.limits import check_name, check_size, missing_pair
+from evaluator_service.core.limits import check_size, missing_pair
 from evaluator_service.core.reports import final_percentage
 from ticktree.errors import InvalidInput
 from ticktree.jit import kernel
+from ticktree.names import check_name
 from ticktree.results import RatedApproach, Rating, Standing
 
 _CONDITIONS = 6
@@ -64,11 +65,13 @@ def _tabulate(standings: Iterable[Standing]) -> list[list[Standing]]:
     firsts: dict[str, Standing] = {}
     for entry in standings:
         if entry.approach not in rows or entry.dataset not in firsts:
-            check_name("approach", entry.approach)
-            check_name("data set", entry.dataset)
+            check_name(entry.approach, "An approach's name")
+            check_name(entry.dataset, "A data set's name")
             rows.setdefault(entry.approach, {})
             firsts.setdefault(entry.dataset, entry)
             check_size(len(rows), len(firsts))
+        if entry.objection:
+            check_name(entry.objection, "An objection")
         row, first = rows[entry.approach], firsts[entry.dataset]
         if entry.dataset in row:
             raise InvalidInput(
@@ -149,6 +152,7 @@ def rate(standings: Iterable[Standing]) -> Rating:
 
     met = figures["conditions_met"].sum(axis=1).astype(int).tolist()
     passed_by_gain, beaten_by = by_gain.tolist(), dominators.tolist()
+    objections = [next(filter(None, (e.objection for e in row)), None) for row in table]
     approaches = [
         RatedApproach(
             name=names[row],
@@ -158,11 +162,12 @@ def rate(standings: Iterable[Standing]) -> Rating:
             efficient_by_c_i=beaten_by[row] == _NOBODY,
             dominated_by=None if beaten_by[row] == _NOBODY else names[beaten_by[row]],
             conditions_met=met[row],
-            applicable=met[row] == _CONDITIONS * len(table[row]),
+            applicable=met[row] == _CONDITIONS * len(table[row]) and not objections[row],
+            objection=objections[row],
         )
         for rank, row in enumerate(order.tolist(), 1)
     ]
     candidates = (approach for approach in approaches if approach.efficient_by_c_i)
-    leader = max(candidates, key=lambda approach: approach.conditions_met)
+    leader = max(candidates, key=lambda each: (not each.objection, each.conditions_met))
     best, nearest = (leader.name, None) if leader.applicable else (None, leader.name)
     return Rating(approaches, best, nearest, flat_mfp=scores[2] if scores else None)

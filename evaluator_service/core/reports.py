@@ -1,4 +1,4 @@
-"""Turns a book's running sums into reports."""
+"""Turns a data set's running sums into reports."""
 
 import hashlib
 import json
@@ -8,36 +8,66 @@ from typing import Any, NamedTuple
 
 from evaluator_service.core.arithmetic import TOLERANCE
 from evaluator_service.core.dataset_state import DatasetState
-from evaluator_service.core.ledger import AMOUNTS, COUNTS
-from evaluator_service.core.unit_terms import DAY
-from ticktree.datasets import Criteria
-from ticktree.results import Condition, OpenTrade, Report
+from evaluator_service.core.limits import further_terms
+from evaluator_service.core.ratios import sharpe_and_sortino
+from evaluator_service.core.records import LEDGER, MARKET
+from evaluator_service.core.sceptic import (
+    MarketEvidence,
+    hidden_half_spread,
+    objection,
+    unpaid_spread,
+)
+from evaluator_service.core.unit_terms import UNTIMED_DAYS_A_YEAR
+from ticktree.datasets import Criteria, Market
+from ticktree.days import days_a_year
+from ticktree.results import BOUNCE, LOOK_AHEAD, Condition, OpenTrade, Report
 
-# A ledger as Python numbers, which are many times quicker to read than NumPy's.
-_Ledger: Any = namedtuple("_Ledger", AMOUNTS + COUNTS)  # type: ignore[misc]
+# Records as Python numbers, which are many times quicker to read than NumPy's.
+_Ledger: Any = namedtuple("_Ledger", LEDGER.names)  # type: ignore[misc]
+_MarketSums: Any = namedtuple("_MarketSums", MARKET.names)  # type: ignore[misc]
+_Bounce: Any = namedtuple("_Bounce", MARKET["bounce"].names)  # type: ignore[misc]
+_Quotes: Any = namedtuple("_Quotes", MARKET["quotes"].names)  # type: ignore[misc]
 
-_UNTIMED_DAYS_A_YEAR = 252
+_OBJECTIONS = {
+    BOUNCE: "No order could have earned this gain: the prices bounce between an unseen bid and"
+    " ask, and crossing that spread costs more than all of it.",
+    LOOK_AHEAD: "No order could have earned this gain: the positions are right about the next move"
+    " too often for anything but look-ahead. Each may use only the prices up to its own.",
+}
 _UNTIMED = "There are no times, so each sample counts as a day, with 252 to a year."
 _BEFORE_COSTS = "No cost was given, so these figures are before costs."
-_NO_C_I = "c_i is absent because trend_residual is 1 or less, so its logarithm is not positive."
-_SMALL_RESIDUAL = "trend_residual is under 10, so the rating compares trend_slope in place of c_i."
+_NO_C_I = "c_I is absent: the trend's residual is 1 or less, so its logarithm is not positive."
+_SMALL_RESIDUAL = "The trend's residual is under 10, so the rating uses its slope in place of c_I."
+_PRICED_BY_FILLS = (
+    "The only prices are the fills' own, so whatever a position lost between two fills is hidden:"
+    " the drawdown may be far deeper, days with no fill are left out, and an open trade is valued"
+    " at the last fill."
+)
+_WILD_PRICES = "Wild prices that came straight back were not booked: {:,}."
+_IN_DOUBT = "The last price is far from the one before. It is booked, unless the next comes back."
+_BAD_QUOTES = "Quotes with an empty, placeholder or stub side kept the last good spread: {:,}."
+_UNEXAMINED = (
+    "The first {:,} samples are from a checkpoint of an earlier release. Orders, late fills, the"
+    " hidden spread, holding and the hit rate cover only the samples since."
+)
 
 
 class _Shared(NamedTuple):
     """What the reports of one data set have in common."""
 
-    book: DatasetState
+    market: Market
+    sums: Any
     criteria: Criteria
-    samples: int
-    days: int
+    evidence: MarketEvidence
     days_a_year: float
-    timed: bool
     has_costs: bool
     position_limit: float
     position_limit_assumed: bool
     max_gain: float
     min_gain: float
+    in_doubt: bool
     fingerprint: str
+    notes: list[str]
 
 
 class _Trades(NamedTuple):
@@ -57,37 +87,68 @@ def final_percentage(gain: float, min_gain: float, max_gain: float) -> float | N
     return 100 * (gain - min_gain) / span if span > TOLERANCE * abs(max_gain) else None
 
 
-def build_reports(book: DatasetState, criteria: Criteria) -> list[Report]:
+def build_reports(state: DatasetState, criteria: Criteria) -> list[Report]:
     """One report for each approach, or none before the first sample."""
-    if not book.samples:
+    if not state.samples:
         return []
-    shared = _share(book, criteria)
-    ledgers = map(_Ledger._make, book.ledgers.tolist())
-    return [_report(*pair, shared) for pair in zip(book.market.approaches, ledgers, strict=True)]
+    shared = _share(state, criteria)
+    ledgers = map(_Ledger._make, state.ledgers.tolist())
+    return [_report(*pair, shared) for pair in zip(state.market.approaches, ledgers, strict=True)]
 
 
-def _share(book: DatasetState, criteria: Criteria) -> _Shared:
-    market, state = book.market, book.state[0]
-    calendar_days = int(state["last_time"]) // DAY - int(state["first_time"]) // DAY + 1
-    known_limit = float(market.position_limit or state["largest_position"])
-    limit = known_limit or 1.0
-    highest, lowest = limit * max(state["best"].item()), limit * min(state["worst"].item())
+def _fingerprint(market: Market, sums: Any, criteria: Criteria) -> str:
     terms = [rate or 0 for rate in vars(market.costs).values()]
     terms += [market.max_gain, market.min_gain, *vars(criteria).values()]
-    identity = book.samples, int(state["digest"]), [t if t is None else t + 0.0 for t in terms]
+    numbers = [term if term is None else term + 0.0 for term in terms]
+    identity = [sums.samples, sums.digest, numbers, *further_terms(market)]
+    return hashlib.sha256(json.dumps(identity, default=float).encode()).hexdigest()[:16]
+
+
+def _market_notes(state: DatasetState, sums: Any) -> list[str]:
+    notes = [] if sums.timed else [_UNTIMED]
+    if state.market.priced_by_fills:
+        notes.append(_PRICED_BY_FILLS)
+    if sums.wild_prices:
+        notes.append(_WILD_PRICES.format(sums.wild_prices))
+    if state.in_doubt:
+        notes.append(_IN_DOUBT)
+    if sums.bad_quotes:
+        notes.append(_BAD_QUOTES.format(sums.bad_quotes))
+    if sums.unexamined_samples:
+        notes.append(_UNEXAMINED.format(sums.unexamined_samples))
+    return notes
+
+
+def _share(state: DatasetState, criteria: Criteria) -> _Shared:
+    market, sums = state.market, _MarketSums._make(state.market_state.item())
+    known_limit = float(market.position_limit or sums.largest_position)
+    limit = known_limit or 1.0
+    bounce = _Bounce._make(sums.bounce)
+    half_spread = hidden_half_spread(bounce.half_spread, bounce.reversion)
+    charges = market.fee_per_order, market.borrow_rate
     return _Shared(
-        book,
+        market,
+        sums,
         criteria,
-        book.samples,
-        book.days,
-        days_a_year=365.25 * book.days / calendar_days if state["timed"] else _UNTIMED_DAYS_A_YEAR,
-        timed=bool(state["timed"]),
-        has_costs=market.costs.given or bool(state["quoted"]),
+        MarketEvidence(
+            market.costs.point_value,
+            0.0 if _Quotes._make(sums.quotes).spread or market.priced_by_fills else half_spread,
+            bounce.reversion,
+            sums.samples / sums.days if sums.timed else math.inf,
+            market.spread_charged,
+            market.priced_by_fills,
+        ),
+        days_a_year=days_a_year(sums.first_date, sums.last_date, sums.days)
+        if sums.timed
+        else float(UNTIMED_DAYS_A_YEAR),
+        has_costs=market.costs.given or bool(sums.quoted) or charges != (None, None),
         position_limit=limit,
         position_limit_assumed=not known_limit,
-        max_gain=highest if market.max_gain is None else float(market.max_gain),
-        min_gain=lowest if market.min_gain is None else float(market.min_gain),
-        fingerprint=hashlib.sha256(json.dumps(identity, default=float).encode()).hexdigest()[:16],
+        max_gain=limit * max(sums.best) if market.max_gain is None else float(market.max_gain),
+        min_gain=limit * min(sums.worst) if market.min_gain is None else float(market.min_gain),
+        in_doubt=state.in_doubt,
+        fingerprint=_fingerprint(market, sums, criteria),
+        notes=_market_notes(state, sums),
     )
 
 
@@ -113,24 +174,6 @@ def _trades(ledger: Any, net: float) -> _Trades:
         max(ledger.largest_win, won),
         min(-ledger.largest_loss, lost),
         still_open if ledger.position else None,
-    )
-
-
-def _sharpe_and_sortino(
-    ledger: Any, net: float, shared: _Shared
-) -> tuple[float | None, float | None]:
-    """Mean daily gain over its deviation and over its downside deviation, for a year."""
-    days, today = shared.days, net - ledger.day_open
-    if days < 2:
-        return None, None
-    mean = net / days
-    variance = (ledger.day_squares + today * today - net * mean) / (days - 1)
-    downside = (ledger.day_loss_squares + (today * today if today < 0 else 0.0)) / days
-    noise = ledger.tolerance * ledger.tolerance
-    yearly = mean * math.sqrt(shared.days_a_year)
-    return (
-        yearly / math.sqrt(variance) if variance > noise + 1e-9 * mean * mean else None,
-        yearly / math.sqrt(downside) if downside > noise else None,
     )
 
 
@@ -168,42 +211,59 @@ def _conditions(ledger: Any, net: float, trades: _Trades, limits: Criteria) -> l
 
 
 def _report(approach: str, ledger: Any, shared: _Shared) -> Report:
-    market, samples, tolerance = shared.book.market, shared.samples, ledger.tolerance
+    market, sums, tolerance = shared.market, shared.sums, ledger.tolerance
+    samples = sums.samples
     net = _settle(ledger.gain + ledger.gain_error, tolerance)
     traded_value = market.costs.point_value * ledger.traded_value
-    fees = (market.costs.commission or 0) * ledger.turnover
-    fees += (market.costs.cost_bps or 0) * 1e-4 * traded_value
-    gross = _settle(net + fees + ledger.slippage, tolerance + TOLERANCE * fees)
+    commission = (market.costs.commission or 0) * ledger.turnover
+    bps_fees = (market.costs.cost_bps or 0) * 1e-4 * traded_value
+    order_fees = (market.fee_per_order or 0) * ledger.orders
+    fees, carry = (
+        commission + bps_fees + order_fees + ledger.fill_fees,
+        ledger.funding + ledger.borrowing,
+    )
+    gross = _settle(net + (fees + carry) + ledger.slippage, tolerance + TOLERANCE * abs(fees))
     trades = _trades(ledger, net)
     conditions = _conditions(ledger, net, trades, shared.criteria)
     met = sum([condition.passed for condition in conditions])
-    sharpe, sortino = _sharpe_and_sortino(ledger, net, shared)
+    today = net - ledger.day_open
+    squares = ledger.day_squares + today * today
+    loss_squares = ledger.day_loss_squares + (today * today if today < 0 else 0.0)
+    sharpe, sortino = sharpe_and_sortino(
+        net, squares, loss_squares, sums.days, shared.days_a_year, tolerance
+    )
     slope = ledger.slope + ledger.slope_change if samples > 1 else 0.0
     residual = ledger.residual
     c_i = slope / math.log10(residual) if residual > 1 + max(tolerance, TOLERANCE) else None
-    before_costs = not (shared.has_costs or ledger.filled)
+    before_costs = not (shared.has_costs or ledger.filled or ledger.fill_fees or carry)
 
-    notes = [_BEFORE_COSTS] if before_costs else []
+    after_spread = _settle(net - unpaid_spread(ledger, shared.evidence), tolerance)
+    doubt = objection(ledger, net, after_spread, shared.evidence)
+    moves = samples - (sums.unexamined_samples or 1)
+    average_position = ledger.exposure / sums.split_factor / moves if moves else 0.0
+
+    notes = [] if doubt is None else [_OBJECTIONS[doubt]]
+    if before_costs:
+        notes.append(_BEFORE_COSTS)
     if c_i is None:
         notes.append(_NO_C_I)
     if residual < 10 - tolerance:
         notes.append(_SMALL_RESIDUAL)
-    if not shared.timed:
-        notes.append(_UNTIMED)
+    notes += shared.notes
 
     return Report(
         approach=approach,
         dataset=market.name,
         samples=samples,
-        days=shared.days,
+        days=sums.days,
         before_costs=before_costs,
         net_profit=net,
         gain_before_costs=gross,
-        total_cost=0.0 - fees,
+        total_cost=0.0 - (fees + carry),
         total_slippage=0.0 - ledger.slippage,
         turnover=ledger.turnover,
-        break_even_cost=_ratio(gross, ledger.turnover),
-        break_even_cost_bps=_ratio(1e4 * gross, traded_value),
+        break_even_cost=_ratio(gross - carry, ledger.turnover),
+        break_even_cost_bps=_ratio(1e4 * (gross - carry), traded_value),
         samples_long=ledger.samples_long,
         samples_short=ledger.samples_short,
         samples_flat=samples - ledger.samples_long - ledger.samples_short,
@@ -245,8 +305,28 @@ def _report(approach: str, ledger: Any, shared: _Shared) -> Report:
         flat_final_percentage=final_percentage(0.0, shared.min_gain, shared.max_gain),
         conditions=conditions,
         conditions_met=met,
-        applicable=met == len(conditions),
+        applicable=met == len(conditions) and doubt is None,
         tolerance=tolerance,
         fingerprint=shared.fingerprint,
         notes=notes,
+        objection=doubt,
+        late_net_profit=_settle(net + ledger.lateness, tolerance),
+        hidden_spread=shared.evidence.half_spread,
+        net_profit_after_spread=after_spread,
+        average_position=average_position,
+        holding_profit=_settle(average_position * sums.holding_gain, tolerance),
+        hit_rate=_ratio(ledger.hits, ledger.hits + ledger.misses),
+        orders=ledger.orders,
+        total_commission=0.0 - commission,
+        total_bps_fees=0.0 - bps_fees,
+        total_order_fees=0.0 - order_fees,
+        total_fill_fees=0.0 - ledger.fill_fees,
+        total_funding=0.0 - ledger.funding,
+        total_borrowing=0.0 - ledger.borrowing,
+        total_dividends=ledger.dividends,
+        currency=market.currency or None,
+        days_a_year=shared.days_a_year,
+        wild_prices=sums.wild_prices,
+        bad_quotes=sums.bad_quotes,
+        last_price_in_doubt=shared.in_doubt,
     )

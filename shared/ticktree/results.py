@@ -112,6 +112,30 @@ class Report(Result):
     fingerprint: str
     notes: list[str]
 
+    # Why no order could have earned this gain: "bounce" or "look-ahead". `None` if it stands.
+    objection: str | None
+    late_net_profit: float
+    hidden_spread: float
+    net_profit_after_spread: float
+    average_position: float
+    holding_profit: float
+    hit_rate: float | None
+
+    orders: int
+    total_commission: float
+    total_bps_fees: float
+    total_order_fees: float
+    total_fill_fees: float
+    total_funding: float
+    total_borrowing: float
+    total_dividends: float
+    currency: str | None
+
+    days_a_year: float
+    wild_prices: int
+    bad_quotes: int
+    last_price_in_doubt: bool
+
 
 @dataclass(slots=True)
 class RatedApproach(Result):
@@ -125,6 +149,8 @@ class RatedApproach(Result):
     dominated_by: str | None
     conditions_met: int
     applicable: bool
+    # The first objection to its gain on any data set.
+    objection: str | None
 
 
 @dataclass(slots=True)
@@ -183,6 +209,7 @@ class Standing(NamedTuple):
     approach: str
     dataset: str
     fingerprint: str
+    objection: str | None
     samples: int
     net_profit: float
     tolerance: float

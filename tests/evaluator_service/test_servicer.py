@@ -80,7 +80,7 @@ def test_many_approaches_come_in_pages(client):
         ({"positions": {"a": [1, 0, np.inf]}}, r"positions\[2\] of approach 'a'"),
         ({"times": [5, 6, 4]}, r"times\[2\] .* earlier"),
         ({"position_limit": 0.5}, r"positions\[0\] .* position_limit of 0.5"),
-        ({"bids": [1, 2, np.nan], "asks": [1, 2, 3]}, r"bids\[2\]"),
+        ({"bids": [1, 2, np.inf], "asks": [1, 2, 3]}, r"bids\[2\]"),
         ({"fills": [1, np.inf, 3]}, r"fills\[1\]"),
         ({"prices": [1, 1e300, 3]}, r"prices\[1\] .* beyond"),
         ({"prices": [], "positions": {"a": []}}, "has no samples"),

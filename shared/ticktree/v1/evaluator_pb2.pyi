@@ -50,7 +50,7 @@ class Dataset(_message.Message):
     fee_per_order: _builtins.float
     """Money for each fill or change of position."""
     borrow_rate: _builtins.float
-    """The fraction of its value that a short position pays in a year, such as 0.03. It needs times."""
+    """The fraction of its value that a short position pays in a year, such as 0.03."""
     day_end: _builtins.str
     """When the trading day ends, such as "17:00 America/New_York". Default: midnight UTC."""
     currency: _builtins.str
@@ -258,6 +258,7 @@ class Fills(_message.Message):
     QUANTITIES_FIELD_NUMBER: _builtins.int
     PRICES_FIELD_NUMBER: _builtins.int
     FEES_FIELD_NUMBER: _builtins.int
+    TIMES_NS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def rows(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For each, the first sample of this batch at or after it, counted from 0. Never decreasing."""
@@ -274,6 +275,10 @@ class Fills(_message.Message):
     def fees(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Money paid on top of the data set's costs. A rebate is below 0, and NaN is none."""
 
+    @_builtins.property
+    def times_ns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Optional nanoseconds since the epoch. They make funding and borrowing exact between samples."""
+
     def __init__(
         self,
         *,
@@ -281,10 +286,11 @@ class Fills(_message.Message):
         quantities: _abc.Iterable[_builtins.float] | None = ...,
         prices: _abc.Iterable[_builtins.float] | None = ...,
         fees: _abc.Iterable[_builtins.float] | None = ...,
+        times_ns: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fees", b"fees", "prices", b"prices", "quantities", b"quantities", "rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fees", b"fees", "prices", b"prices", "quantities", b"quantities", "rows", b"rows", "times_ns", b"times_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -35,7 +35,7 @@ _PAGE = 500
 # Small batches let sending and booking overlap. Many columns need large ones to pay their way.
 _BATCH_BYTES = range(1024 * 1024, 3 * 1024 * 1024)
 _COLUMN_BYTES = 2 * 1024
-_FILL_BYTES = 32
+_FILL_BYTES = 40
 _OPTIONAL_DOUBLES = [name for name in OPTIONAL_COLUMNS if name not in ("times", "rebase")]
 
 
@@ -98,7 +98,12 @@ def _approach_parts(positions: Column, fills: Column | JoinedFills | None) -> Pa
     if not isinstance(fills, JoinedFills):
         return columns.fields(pb.Positions, values=positions, fills=_doubles(fills))
     listed = columns.fields(
-        pb.Fills, rows=fills.rows, quantities=fills.quantities, prices=fills.prices, fees=fills.fees
+        pb.Fills,
+        rows=fills.rows,
+        quantities=fills.quantities,
+        prices=fills.prices,
+        fees=fills.fees,
+        times_ns=fills.times,
     )
     return columns.field(pb.Positions, "fill_list", listed)
 
@@ -132,6 +137,7 @@ def _fills_from_proto(approach: pb.Positions) -> Column | JoinedFills | None:
         np.asarray(listed.quantities, np.float64),
         np.asarray(listed.prices) if listed.prices else np.full(count, np.nan),
         np.asarray(listed.fees) if listed.fees else np.zeros(count),
+        _optional(listed.times_ns),
     )
 
 

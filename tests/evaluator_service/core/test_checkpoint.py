@@ -31,12 +31,26 @@ def finish(saved):
 
 
 def test_the_first_format_still_resumes():
-    assert finish(SAVED) == evaluate(DATASET).reports
+    unexamined = (
+        "notes",
+        "orders",
+        "late_net_profit",
+        "average_position",
+        "holding_profit",
+        "hit_rate",
+    )
+    for resumed, whole in zip(finish(SAVED), evaluate(DATASET).reports, strict=True):
+        assert replace(resumed, **{name: getattr(whole, name) for name in unexamined}) == whole
+        assert "first 4 samples are from a checkpoint" in resumed.notes[-1]
+    # Since then, "a" was short through a rise of 5 and long through one of 4.
+    a = finish(SAVED)[0]
+    assert (a.orders, a.average_position, a.hit_rate) == (1, 0, 0.5)
+    assert a.late_net_profit == a.net_profit - 2 * 4 * 10
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(Unsupported, match="version 2"):
-        restore(MARKET, SAVED[:4] + b"\2" + SAVED[5:])
+    with pytest.raises(Unsupported, match="version 3"):
+        restore(MARKET, SAVED[:4] + b"\3" + SAVED[5:])
 
 
 def test_other_costs_are_refused():

@@ -1,0 +1,177 @@
+"""The kernel that books a block of one market's samples for every approach."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluator_service.core.arithmetic import Floats, larger
+from evaluator_service.core.days import count_days
+from evaluator_service.core.ledger import (
+    book_carry,
+    book_curve,
+    book_days,
+    book_drawdown,
+    book_trades,
+    gains_of_holding,
+)
+from evaluator_service.core.orders import (
+    book_entry,
+    book_orders,
+    leaves,
+    orders_of_fills,
+    orders_of_positions,
+)
+from evaluator_service.core.prices import read_prices
+from evaluator_service.core.records import Course, FillLists, MarketColumns, Scratch, UnitTerms
+from evaluator_service.core.sceptic import note_positions
+from evaluator_service.core.unit_terms import advance_market
+from ticktree.jit import Record, kernel, step, view_step
+
+# A stretch's columns stay in the processor's nearest caches from one step to the next.
+STRETCH = 512
+# Room for the rows before a stretch, which also keeps the columns out of each other's cache sets.
+_MARGIN = 8
+
+
+@view_step
+def _blank_terms(rows: int) -> UnitTerms:
+    f, i = np.empty((14, rows + _MARGIN)), np.empty((2, rows + _MARGIN), np.int64)
+    return UnitTerms(
+        f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12], f[13],
+        i[0], i[1],
+    )  # fmt: skip
+
+
+@view_step
+def _blank_scratch(rows: int, orders: int) -> Scratch:
+    by_row = np.empty((5, rows + _MARGIN))
+    f, i = np.empty((6, orders + _MARGIN)), np.empty((2, orders + _MARGIN), np.int64)
+    return Scratch(
+        by_row[0], by_row[1], by_row[2], by_row[3], by_row[4],
+        i[0], f[0], f[1], f[2], f[3],
+        i[1], f[4], f[5],
+    )  # fmt: skip
+
+
+@view_step
+def _columns_between(columns: MarketColumns, start: int, stop: int) -> MarketColumns:
+    return MarketColumns(
+        columns.prices[start:stop],
+        columns.spreads[start:stop],
+        columns.times[start:stop],
+        columns.day_clock[start:stop],
+        columns.rebase[start:stop],
+        columns.funding_rates[start:stop],
+        columns.dividends[start:stop],
+    )
+
+
+@view_step
+def _fills_between(fills: FillLists, approach: int, start: int, stop: int) -> FillLists:
+    first = fills.spans[2 * approach]
+    rows = fills.rows[first : fills.spans[2 * approach + 1]]
+    own = slice(first + np.searchsorted(rows, start), first + np.searchsorted(rows, stop))
+    return FillLists(
+        fills.spans,
+        fills.rows[own],
+        fills.quantities[own],
+        fills.prices[own],
+        fills.fees[own],
+        fills.leads[own],
+    )
+
+
+@step
+def _list_orders(
+    listed: NDArray[np.void], held: float, first: int, orders: int, out: Scratch
+) -> None:
+    exits = 0
+    for number in range(orders):
+        order: Record = listed[number]
+        order.row, order.target = first + out.order_rows[number], out.targets[number]
+        order.held = held
+        order.price, order.cost = out.order_prices[number], out.order_costs[number]
+        order.trade_gain = out.trade_gains[exits] if leaves(held, order.target) else 0.0
+        exits += leaves(held, order.target)
+        held = order.target
+
+
+@step
+def _scale(values: Floats, factor: float, scaled: Floats) -> None:
+    for row in range(len(scaled)):
+        scaled[row] = factor * values[row]
+
+
+@kernel
+def book_block(
+    state: NDArray[np.void],
+    ledgers: NDArray[np.void],
+    declared: NDArray[np.void],
+    columns: MarketColumns,
+    positions: Floats,
+    largest: float,
+    fill_prices: Floats,
+    fills: FillLists,
+    last: int,
+    course: Course,
+) -> int:
+    """Return how many orders were listed. A wild last price that is `UNDECIDED` is left unbooked.
+
+    `positions`, and `fill_prices` if there are any, have a row for each ledger, and no position is
+    beyond `largest`.
+    """
+    market: Record = state[0]
+    rates: Record = declared[0]
+    size = min(len(columns.prices), STRETCH)
+    terms, out = _blank_terms(size), _blank_scratch(size, max(size, len(fills.rows)))
+    nothing, unkept_days = np.empty(0), np.empty(size)
+    has_carry = rates.borrow_rate > 0 or len(columns.funding_rates) + len(columns.dividends) > 0
+    day = listed = 0
+    for start in range(0, len(columns.prices), STRETCH):
+        rows = min(STRETCH, len(columns.prices) - start)
+        rows = read_prices(market, columns, start, rows, last, terms)
+        if rows == 0:
+            break
+        first, stop = market.samples, start + rows
+        stretch = _columns_between(columns, start, stop)
+        days = count_days(market, stretch.day_clock, rows, rates.priced_by_fills > 0, terms)
+        advance_market(market, rates, stretch, has_carry, terms)
+        _scale(terms.prices, 1.0, course.prices[start:stop])
+        _scale(terms.moves, market.split_factor, course.moves[start:stop])
+
+        for approach in range(len(ledgers)):
+            ledger: Record = ledgers[approach]
+            out.positions[0], out.positions[1] = ledger.earlier_position, ledger.position
+            leads = nothing
+            if len(fills.spans) and fills.spans[2 * approach] >= 0:
+                own = _fills_between(fills, approach, start, stop)
+                orders, leads = orders_of_fills(ledger, own, start, rows, out), own.leads
+            else:
+                paid = fill_prices[approach][start:stop] if len(fill_prices) else nothing
+                bound = larger(largest, ledger.largest_position)
+                taken = positions[approach][start:stop]
+                orders = orders_of_positions(ledger, taken, bound, paid, out)
+
+            before = ledger.gain + ledger.gain_error
+            gains_of_holding(ledger, terms, rates.point_value, rows, out)
+            if has_carry:
+                book_carry(ledger, terms, rows, out)
+            exits = book_orders(ledger, rates, terms, first, orders, leads, out)
+            book_entry(ledger, first, orders, out)
+            note_positions(ledger, terms, rows, out)
+            book_curve(ledger, terms, first, rows, out)
+            book_drawdown(ledger, terms, first, rows, out)
+            book_trades(ledger, exits, out)
+            kept = course.daily_gains[approach][day:] if len(course.daily_gains) else unkept_days
+            book_days(ledger, before, terms, kept[:days], out)
+
+            if len(course.curves):
+                _scale(out.curve, 1.0, course.curves[approach][start:stop])
+                unsplit = 1 / market.split_factor
+                _scale(out.positions[2:], unsplit, course.positions[approach][start:stop])
+            if len(course.orders):
+                _list_orders(course.orders[listed:], ledger.position, first, orders, out)
+                listed += orders
+            ledger.earlier_position, ledger.position = out.positions[rows], out.positions[rows + 1]
+            market.largest_position = larger(ledger.largest_position, market.largest_position)
+        day += days
+    return listed

@@ -1,0 +1,163 @@
+"""What the kernels keep between batches, and what they hand to each other within one."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluator_service.core.arithmetic import Floats, Integers
+from ticktree.steps.bounce import BOUNCE
+from ticktree.steps.quotes import QUOTES
+
+# The market's own forecast of a move reads the directions of so many moves before it.
+CONTEXT_MOVES = 6
+
+# What a data set declares, as numbers.
+RATES = np.dtype(
+    [
+        (name, "<f8")
+        for name in (
+            *("point_value", "commission", "slippage", "cost_bps"),
+            *("fee_per_order", "borrow_rate", "priced_by_fills"),
+        )
+    ]
+)
+
+MARKET = np.dtype(
+    [
+        ("samples", "<i8"),
+        ("timed", "<i8"),
+        ("quoted", "<i8"),
+        ("digest", "<u8"),
+        ("last_time", "<i8"),
+        ("last_price", "<f8"),
+        ("largest_position", "<f8"),
+        # Trading days that have a sample, and those with the weekdays between far samples.
+        ("days", "<i8"),
+        ("elapsed_days", "<i8"),
+        ("first_date", "<i8"),
+        ("last_date", "<i8"),
+        ("last_gap", "<i8"),  # From the date before to the last date.
+        # The highest and lowest gains of one unit, by the position that it ends in.
+        ("best", [("long", "<f8"), ("flat", "<f8"), ("short", "<f8")]),
+        ("worst", [("long", "<f8"), ("short", "<f8")]),
+        # What one unit of the first sample has been split into, has gained, and gained last.
+        ("split_factor", "<f8"),
+        ("holding_gain", "<f8"),
+        ("last_move", "<f8"),
+        ("splits", "<i8"),
+        ("wild_prices", "<i8"),
+        ("bad_quotes", "<i8"),
+        ("quotes", QUOTES),
+        ("bounce", BOUNCE),
+        # The last directions as bits, and for each such context the lead of rises over falls.
+        ("context", "<i8"),
+        ("leads", "i1", (2**CONTEXT_MOVES,)),
+        # Samples from a checkpoint of format 1, which the sceptic did not see.
+        ("unexamined_samples", "<i8"),
+    ]
+)
+
+AMOUNTS = (
+    *("position", "earlier_position", "largest_position", "gain", "gain_error", "tolerance"),
+    *("turnover", "traded_value", "slippage", "fill_fees", "funding", "borrowing", "dividends"),
+    *("slope", "slope_change", "above_trend", "residual"),
+    *("peak", "max_drawdown"),
+    *("settled", "profit", "profit_error", "loss", "loss_error", "largest_win", "largest_loss"),
+    *("entry_price", "day_open", "day_squares", "day_loss_squares"),
+    *("exposure", "lateness", "spread_cost", "bounce_gain", "spread_paid"),
+    *("early_units", "early_fading", "early_paid"),
+)
+SAMPLE_COUNTS = (
+    *("samples_long", "samples_short", "peak_at", "underwater_samples", "entry_index"),
+    *("drawdown_peak", "drawdown_trough", "drawdown_end"),
+    *("hits", "misses", "surprising_hits", "surprising_misses"),
+)
+OTHER_COUNTS = (
+    *("sunk_on_day", "underwater_days", "drawdown_days"),
+    *("orders", "filled", "closed_trades", "wins", "losses"),
+)
+LEDGER = np.dtype(
+    [(name, "<f8") for name in AMOUNTS] + [(name, "<i8") for name in SAMPLE_COUNTS + OTHER_COUNTS]
+)
+
+
+class MarketColumns(NamedTuple):
+    """A market's checked samples. A column that was not given is empty."""
+
+    prices: Floats  # With quotes, their mids.
+    spreads: Floats
+    times: Integers
+    day_clock: Integers  # Times whose UTC dates are the trading days.
+    rebase: Integers
+    funding_rates: Floats
+    dividends: Floats
+
+
+class FillLists(NamedTuple):
+    """The lists of fills of all approaches, one after another."""
+
+    spans: Integers  # For each approach, where its list starts and stops, or −1 if it has none.
+    rows: Integers
+    quantities: Floats
+    prices: Floats
+    fees: Floats
+    leads: Floats  # The nanoseconds by which a fill came before its sample.
+
+
+class UnitTerms(NamedTuple):
+    """What one unit meets at each sample of a stretch, in money unless it says otherwise."""
+
+    prices: Floats  # y_t, as booked.
+    moves: Floats  # V·(y_t − y_{t−1}), with dividends and funding.
+    fees: Floats  # c_t
+    slips: Floats  # s_t
+    dividends: Floats
+    funding: Floats
+    borrowing: Floats  # For a short unit, since the sample before,
+    spans: Floats  # which was so many nanoseconds ago.
+    directions: Floats  # 0, ±1, or ±2 for a move that the market's own past did not foretell.
+    half_spreads: Floats  # The hidden one, in price units, or −1 where there is a quote.
+    reversions: Floats  # The share of the last move that is expected to be undone,
+    last_moves: Floats  # and that move, in price units.
+    residual_shares: Floats  # How much of a surprise in G_t is left over after refitting the line,
+    slope_shares: Floats  # and how much of it goes into the slope.
+    elapsed_days: Integers  # Before the stretch, and then at each of its samples.
+    day_starts: Integers  # The rows that start a day, in as many places as there are such rows.
+
+
+class Scratch(NamedTuple):
+    """One approach's stretch."""
+
+    positions: Floats  # The two before the stretch, and then u_t.
+    gains: Floats  # g_t
+    lateness: Floats  # What g_t would change by, if every change of position came a sample later.
+    curve: Floats  # G_t
+    tolerances: Floats
+    # For each order: its row, the position after it, its price or NaN, its own fee and its cost.
+    order_rows: Integers
+    targets: Floats
+    order_prices: Floats
+    order_fees: Floats
+    order_costs: Floats
+    # For each trade that closes: its row, what later units of that row cost, and its gain.
+    exit_rows: Integers
+    later_costs: Floats
+    trade_gains: Floats
+
+
+# An order as `History` reads it. `trade_gain` is that of the trade which it closes, if any.
+ORDER = np.dtype(
+    [("row", "<i8")] + [(name, "<f8") for name in ("held", "target", "price", "cost", "trade_gain")]
+)
+
+
+class Course(NamedTuple):
+    """Where a kernel writes what happened at each sample. What nobody asked for is empty."""
+
+    curves: Floats  # approaches × samples
+    positions: Floats  # Likewise, in the first sample's units.
+    prices: Floats
+    moves: Floats  # Of one such unit.
+    daily_gains: Floats  # approaches × days: as each day starts, the gain of the one before.
+    orders: NDArray[np.void]  # Of a lone approach.

@@ -1,0 +1,131 @@
+"""Whether an order could have earned a gain: the evidence, in constant memory, and the verdict.
+
+Two things make a gain that nobody can have. Trade prices bounce between an unseen bid and ask, so
+that betting against the last move seems to pay. And positions can be made from prices that had not
+yet come. Late fills are reported but decide nothing, as a true pattern may last for one sample.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evaluator_service.core.arithmetic import larger, smaller
+from evaluator_service.core.records import Scratch, UnitTerms
+from ticktree.jit import Record, step
+from ticktree.results import BOUNCE, LOOK_AHEAD
+
+# Orders among so many first samples, before any bounce is proven, pay the last estimate of it.
+EARLY_SAMPLES = 4096
+# Costs that come to this share of the estimate are taken to be the spread, already charged.
+COVERED_SHARE = 0.75
+# With no more samples a day than this, moves that reverse are no proof of a spread.
+SLOW_SAMPLES_A_DAY = 24
+# No forecast is right this often: on daily samples, and on any others.
+DAILY_HIT_RATE, HIT_RATE = 0.75, 0.85
+STANDARD_ERRORS = 2.0
+# So many surprises are evidence. Fewer are, from the least number, if they are a fair share.
+MANY_SURPRISES, FEWEST_SURPRISES, FAIR_SHARE = 100, 12, 0.2
+
+
+@step
+def hidden_half_spread(half_spread: float, reversion: float) -> float:
+    """Bounce undoes at most half of a move. Beyond that, leaving out zeros has swollen it."""
+    return half_spread / larger(2 * reversion, 1.0)
+
+
+@step
+def note_unpriced_order(
+    ledger: Record, terms: UnitTerms, first: int, row: int, bought: float
+) -> None:
+    """Sum what the hidden spread would cost an order that has neither a quote nor a fill.
+
+    It would pay half of the spread from the unseen mid. After a fall the price is probably the bid,
+    so a purchase has also been given the way from there to the mid: that is its `bounce_gain`.
+    """
+    estimate, traded = terms.half_spreads[row], abs(bought)
+    if estimate > 0:
+        half_spread = hidden_half_spread(estimate, terms.reversions[row])
+        above_mid = terms.reversions[row] * terms.last_moves[row]
+        ledger.spread_cost += traded * half_spread
+        ledger.bounce_gain -= bought * smaller(larger(above_mid, -half_spread), half_spread)
+        ledger.spread_paid += traded * (terms.fees[row] + terms.slips[row])
+    elif estimate == 0 and first + np.int64(row) < EARLY_SAMPLES:
+        ledger.early_units += traded
+        ledger.early_fading -= bought * terms.last_moves[row]
+        ledger.early_paid += traded * (terms.fees[row] + terms.slips[row])
+
+
+@step
+def note_positions(ledger: Record, terms: UnitTerms, rows: int, out: Scratch) -> None:
+    """Count the moves that went each way, and find what a sample's delay would change."""
+    earlier, held, taken = out.positions, out.positions[1:], out.positions[2:]
+    for row in range(rows):
+        change = held[row] - earlier[row]
+        saved = (terms.fees[row] + terms.slips[row]) * (abs(taken[row] - held[row]) - abs(change))
+        out.lateness[row] = saved - change * terms.moves[row]
+    hits = misses = surprising_hits = surprising_misses = 0
+    for row in range(rows):
+        outcome, is_surprise = held[row] * terms.directions[row], abs(terms.directions[row]) > 1
+        hits += outcome > 0
+        misses += outcome < 0
+        surprising_hits += (outcome > 0) & is_surprise
+        surprising_misses += (outcome < 0) & is_surprise
+    ledger.hits += hits
+    ledger.misses += misses
+    ledger.surprising_hits += surprising_hits
+    ledger.surprising_misses += surprising_misses
+
+
+class MarketEvidence(NamedTuple):
+    """What the sceptic knows of a market."""
+
+    point_value: float
+    half_spread: float
+    reversion: float
+    samples_a_day: float  # Infinite without times.
+    spread_charged: bool
+    priced_by_fills: bool
+
+
+def unpaid_spread(ledger: Any, market: MarketEvidence) -> float:
+    """The money that the hidden spread would take, beyond the costs charged on the same orders."""
+    if market.spread_charged:
+        return 0.0
+    spread, bounce, paid = ledger.spread_cost, ledger.bounce_gain, ledger.spread_paid
+    if market.half_spread:
+        early = ledger.early_units * market.half_spread
+        spread += early
+        bounce += min(max(market.reversion * ledger.early_fading, -early), early)
+        paid += ledger.early_paid
+    if market.samples_a_day <= SLOW_SAMPLES_A_DAY:
+        spread = min(spread, bounce)  # Only orders that live on the reversals are charged.
+    due: float = market.point_value * (spread + bounce)
+    return due - paid if paid < COVERED_SHARE * due else 0.0
+
+
+def _is_surely_above(hits: int, misses: int, rate: float) -> bool:
+    tries = hits + misses
+    return hits - tries * rate > STANDARD_ERRORS * math.sqrt(tries * rate * (1 - rate))
+
+
+def _looks_ahead(ledger: Any, market: MarketEvidence) -> bool:
+    """A strong pattern is right nearly always too, but not on the moves that break the pattern."""
+    surprises = ledger.surprising_hits + ledger.surprising_misses
+    enough = min(max(FAIR_SHARE * (ledger.hits + ledger.misses), FEWEST_SURPRISES), MANY_SURPRISES)
+    if surprises < enough or market.priced_by_fills:
+        return False
+    rate = DAILY_HIT_RATE if market.samples_a_day <= 1 else HIT_RATE
+    return not ledger.misses or (
+        _is_surely_above(ledger.hits, ledger.misses, rate)
+        and _is_surely_above(ledger.surprising_hits, ledger.surprising_misses, rate)
+    )
+
+
+def objection(ledger: Any, net: float, after_spread: float, market: MarketEvidence) -> str | None:
+    """Why no order could have earned a gain. A loss needs no explaining away."""
+    if net <= 0:
+        return None
+    if _looks_ahead(ledger, market):
+        return LOOK_AHEAD
+    return BOUNCE if after_spread <= 0 else None
