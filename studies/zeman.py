@@ -75,13 +75,13 @@ def approaches(prices: Floats, costs: Costs) -> dict[str, Floats]:
     }
 
 
-def read_study(folder: Path) -> list[Dataset]:
-    study = []
+def read_datasets(folder: Path) -> list[Dataset]:
+    datasets = []
     for name, terms in read_markets(folder / "markets.csv").terms.items():
         file = read_prices(folder / f"{name}.csv")
         positions = approaches(file.prices, terms.costs)
-        study.append(Dataset(name, file.prices, positions, terms.costs, file.times_ns))
-    return study
+        datasets.append(Dataset(name, file.prices, positions, terms.costs, file.times_ns))
+    return datasets
 
 
 def yardsticks(dataset: Dataset) -> dict[str, Floats]:
@@ -128,8 +128,8 @@ def summary_rows(evaluation: Evaluation, names: Sequence[str]) -> Iterator[list[
         ]
 
 
-def market_rows(study: list[Dataset], evaluation: Evaluation) -> Iterator[list[str]]:
-    for dataset in study:
+def market_rows(datasets: list[Dataset], evaluation: Evaluation) -> Iterator[list[str]]:
+    for dataset in datasets:
         reports = [each for each in evaluation.reports if each.dataset == dataset.name]
         dates = np.asarray(dataset.times, "datetime64[ns]").astype("datetime64[D]")
         yield [
@@ -140,8 +140,8 @@ def market_rows(study: list[Dataset], evaluation: Evaluation) -> Iterator[list[s
         ]
 
 
-def print_results(study: list[Dataset]) -> None:
-    evaluation = evaluate(study)
+def print_results(datasets: list[Dataset]) -> None:
+    evaluation = evaluate(datasets)
     rating = evaluation.rating
     rated = {each.name: each for each in rating.approaches}
     print_grid(
@@ -152,25 +152,25 @@ def print_results(study: list[Dataset]) -> None:
 
     chosen = str(rating.best or rating.nearest)
     leaders = list(dict.fromkeys([chosen, rating.approaches[0].name, name_of(1, 1)]))
-    others = evaluate([replace(each, positions=yardsticks(each)) for each in study])
+    others = evaluate([replace(each, positions=yardsticks(each)) for each in datasets])
     names = list(dict.fromkeys(report.approach for report in others.reports))
     print_table(
         f"Net profit in dollars on one contract. The {'best' if rating.best else 'nearest'} is"
         f" {chosen}, and doing nothing has a mean final percentage of {rating.flat_mfp:.2f}.",
-        ["Approach", *(each.name for each in study), "Trades", "MFP", "Conditions met"],
+        ["Approach", *(each.name for each in datasets), "Trades", "MFP", "Conditions met"],
         iter([*summary_rows(evaluation, leaders), *summary_rows(others, names)]),
     )
     print_table(
         "The markets, and how many of the 40 made money on each.",
         ["Market", "From", "To", "Days", "One-way cost, $", "Before costs", "After costs"],
-        market_rows(study, evaluation),
+        market_rows(datasets, evaluation),
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    print_results(read_study(parser.parse_args().data / "futures"))
+    print_results(read_datasets(parser.parse_args().data / "futures"))
 
 
 if __name__ == "__main__":

@@ -35,13 +35,13 @@ def test_each_position_maximises_the_next_steps_expected_gain():
 
 
 def test_the_tables_rank_all_forty_and_a_planted_pattern_pays(capsys):
-    costs, study = Costs(10_000, 2, 8), []
+    costs, datasets = Costs(10_000, 2, 8), []
     for seed in range(2):
         prices = simulated.planted(2000, seed)[1]
         times = DAY * (12_000 + np.arange(2000))
-        study.append(Dataset(f"M{seed}", prices, zeman.approaches(prices, costs), costs, times))
+        datasets.append(Dataset(f"M{seed}", prices, zeman.approaches(prices, costs), costs, times))
 
-    zeman.print_results(study)
+    zeman.print_results(datasets)
 
     rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()]
     ranks = [int(cell.strip("*")) for row in rows[5:15] for cell in row[1:]]
