@@ -22,7 +22,7 @@ from evaluator_service.core.orders import (
 )
 from evaluator_service.core.prices import read_prices
 from evaluator_service.core.records import Course, FillLists, MarketColumns, Scratch, UnitTerms
-from evaluator_service.core.sceptic import note_positions
+from evaluator_service.core.sceptic import note_positions, note_surprises
 from evaluator_service.core.unit_terms import advance_market
 from ticktree.jit import Record, kernel, step, view_step
 
@@ -34,10 +34,10 @@ _MARGIN = 8
 
 @view_step
 def _blank_terms(rows: int) -> UnitTerms:
-    f, i = np.empty((14, rows + _MARGIN)), np.empty((2, rows + _MARGIN), np.int64)
+    f, i = np.empty((14, rows + _MARGIN)), np.empty((3, rows + _MARGIN), np.int64)
     return UnitTerms(
         f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12], f[13],
-        i[0], i[1],
+        i[0], i[1], i[2],
     )  # fmt: skip
 
 
@@ -134,6 +134,7 @@ def book_block(
         first, stop = market.samples, start + rows
         stretch = _columns_between(columns, start, stop)
         days = count_days(market, stretch.day_clock, rows, rates.priced_by_fills > 0, terms)
+        note_surprises(market, rows, terms)
         advance_market(market, rates, stretch, has_carry, terms)
         _scale(terms.prices, 1.0, course.prices[start:stop])
         _scale(terms.moves, market.split_factor, course.moves[start:stop])
@@ -159,7 +160,7 @@ def book_block(
             book_entry(ledger, first, orders, out)
             note_positions(ledger, terms, rows, out)
             book_curve(ledger, terms, first, rows, out)
-            book_drawdown(ledger, terms, first, rows, out)
+            book_drawdown(ledger, out.curve[:rows], out.tolerances, terms.elapsed_days, first)
             book_trades(ledger, exits, out)
             kept = course.daily_gains[approach][day:] if len(course.daily_gains) else unkept_days
             book_days(ledger, before, terms, kept[:days], out)

@@ -8,18 +8,16 @@ from evaluator_service.core.arithmetic import TOLERANCE, Floats, Integers, large
 from evaluator_service.core.limits import MAX_MAGNITUDE, MAX_SPLIT
 from evaluator_service.core.records import FillLists
 from ticktree.datasets import Column, Market, Samples
-from ticktree.durations import DAY
 from ticktree.errors import InvalidInput
 from ticktree.fills import JoinedFills
+from ticktree.inputs import SURELY_NANOSECONDS
 from ticktree.jit import kernel
 from ticktree.times import check_unit
 
 NO_INTEGERS = np.empty(0, np.int64)
 NO_FLOATS = np.empty(0)
 NO_MATRIX = np.empty((0, 0))
-_NO_LISTS = FillLists(NO_INTEGERS, NO_INTEGERS, NO_FLOATS, NO_FLOATS, NO_FLOATS, NO_FLOATS)
-# Times from 1971 on, which need no closer look.
-_SURELY_NANOSECONDS = 365 * DAY
+NO_LISTS = FillLists(NO_INTEGERS, NO_INTEGERS, NO_FLOATS, NO_FLOATS, NO_FLOATS, NO_FLOATS)
 
 
 @kernel
@@ -95,7 +93,7 @@ class BlockChecks:
         times: Integers = native(column, np.int64)
         starts_early = self._first and times[0] < last_time
         is_sorted = not (starts_early or _goes_back(times))
-        if not is_sorted or times[0] < _SURELY_NANOSECONDS:
+        if not is_sorted or times[0] < SURELY_NANOSECONDS:
             check_unit(times, f"times of {where}", self._first)
         if not is_sorted:
             row = self._first + (0 if starts_early else 1 + (times[1:] < times[:-1]).argmax())
@@ -118,7 +116,7 @@ class BlockChecks:
             if isinstance(fills, JoinedFills)
         }
         if not listed:
-            return _NO_LISTS
+            return NO_LISTS
         spans, start, leads = np.full((len(block.fills), 2), -1), 0, [NO_FLOATS]
         for place, fills in listed.items():
             spans[place] = start, (start := start + len(fills.rows))

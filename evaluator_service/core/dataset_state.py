@@ -31,7 +31,7 @@ _BLOCK_ROWS = range(256, 65_536)
 
 _QUOTED = ("prices", "bids", "asks")
 _NO_FLAGS = np.empty(0, np.bool_)
-_NO_COURSE = Course(NO_MATRIX, NO_MATRIX, NO_FLOATS, NO_FLOATS, NO_MATRIX, np.empty(0, ORDER))
+NO_COURSE = Course(NO_MATRIX, NO_MATRIX, NO_FLOATS, NO_FLOATS, NO_MATRIX, np.empty(0, ORDER))
 _book_block = Direct(book_block)
 
 
@@ -224,7 +224,7 @@ class DatasetState:
             prices,
             spreads,
             times,
-            times if day_end is None else _day_clock(times, day_end),
+            times if day_end is None else day_clock(times, day_end),
             NO_INTEGERS if block.rebase is None else block.rebase.astype(np.int64),
             checks.payments("funding_rates", block.funding_rates),
             checks.payments("dividends", block.dividends),
@@ -252,7 +252,7 @@ class DatasetState:
         times = columns.times if has_carry else NO_INTEGERS
         fills = checks.fill_lists(block, times, accounts.ledgers["position"])
 
-        course = _NO_COURSE
+        course = NO_COURSE
         if wanted.curves:
             curves, held = np.empty((2, approaches, rows))
             prices, moves = np.empty((2, rows))
@@ -272,7 +272,7 @@ class DatasetState:
         return course._replace(orders=course.orders[:listed]) if wanted.orders else course
 
 
-def _day_clock(times: Integers, day_end: str) -> Integers:
+def day_clock(times: Integers, day_end: str) -> Integers:
     """Each time's trading day as its midnight in UTC, or the nearest that a time can hold."""
     farthest = (2**63 - 1) // DAY
     return trading_days(times, day_end).clip(-farthest, farthest) * DAY

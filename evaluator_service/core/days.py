@@ -25,7 +25,7 @@ def _last_moment_of_day(time_ns: int) -> int:
 
 
 @step
-def _start_day(market: Record, date: int, are_rows_sparse: bool) -> None:
+def start_day(market: Record, date: int, are_rows_sparse: bool) -> None:
     elapsed = 1
     if market.days == 0:
         market.first_date = date
@@ -57,7 +57,7 @@ def count_days(
     started = row = 0
     while row < rows:
         if market.days == 0 or clock[row] // DAY > market.last_date:
-            _start_day(market, clock[row] // DAY, are_rows_sparse)
+            start_day(market, clock[row] // DAY, are_rows_sparse)
             terms.day_starts[started] = row
             started += 1
         # Comparing with midnight is quicker than dividing.

@@ -6,9 +6,12 @@ samples are cut changes no bit of the state.
 
 import numpy as np
 
-from evaluator_service.core.arithmetic import TOLERANCE, Floats, add_exactly, larger
+from evaluator_service.core.arithmetic import TOLERANCE, Floats, Integers, add_exactly, larger
 from evaluator_service.core.records import Scratch, UnitTerms
 from ticktree.jit import Record, step
+
+# So many samples are looked at together for a new peak or trough.
+_GLANCE = 64
 
 
 @step
@@ -76,9 +79,8 @@ def book_curve(ledger: Record, terms: UnitTerms, first: int, rows: int, out: Scr
 
 
 @step
-def _surface(ledger: Record, terms: UnitTerms, first: int, peak_at: int, t: int) -> None:
+def _surface(ledger: Record, elapsed: Integers, first: int, peak_at: int, t: int) -> None:
     """End a spell under water at sample t."""
-    elapsed = terms.elapsed_days
     if peak_at >= first:
         ledger.sunk_on_day = min(elapsed[peak_at - first] + 1, elapsed[peak_at - first + 1])
     days = elapsed[t - first] - ledger.sunk_on_day + 1
@@ -89,19 +91,41 @@ def _surface(ledger: Record, terms: UnitTerms, first: int, peak_at: int, t: int)
 
 
 @step
-def book_drawdown(ledger: Record, terms: UnitTerms, first: int, rows: int, out: Scratch) -> None:
-    """Follow the largest G_p − G_q. A spell still open is written down as if it ended here."""
+def _is_uneventful(curve: Floats, tolerances: Floats, peak: float, deepest: float) -> bool:
+    """Whether the curve stays below its peak and above its trough, which is quick to see."""
+    events = 0
+    for row in range(len(curve)):
+        depth = peak - curve[row]
+        events += (depth <= tolerances[row]) | (depth > deepest + tolerances[row])
+    return events == 0
+
+
+@step
+def book_drawdown(
+    ledger: Record, curve: Floats, tolerances: Floats, elapsed_days: Integers, first: int
+) -> None:
+    """Follow the largest G_p − G_q. A spell still open is written down as if it ended here.
+
+    `elapsed_days` has the count before the first row, and then one for each.
+    """
     peak, peak_at, deepest = ledger.peak, ledger.peak_at, ledger.max_drawdown
-    for row in range(rows):
-        t, depth = first + row + 1, peak - out.curve[row]
-        if depth <= out.tolerances[row]:
-            if t > peak_at + 1:
-                _surface(ledger, terms, first, peak_at, t)
-            peak, peak_at = larger(peak, out.curve[row]), t
-        elif depth > deepest + out.tolerances[row]:
-            deepest, ledger.drawdown_trough = depth, t
-    if peak_at < first + rows:
-        _surface(ledger, terms, first, peak_at, first + rows)
+    trough = ledger.drawdown_trough
+    for start in range(0, len(curve), _GLANCE):
+        levels, noise = curve[start : start + _GLANCE], tolerances[start:]
+        if _is_uneventful(levels, noise, peak, deepest):
+            continue
+        for row in range(len(levels)):
+            t, depth = first + start + row + 1, peak - levels[row]
+            if depth <= noise[row]:
+                if t > peak_at + 1:
+                    ledger.drawdown_trough = trough
+                    _surface(ledger, elapsed_days, first, peak_at, t)
+                peak, peak_at = larger(peak, levels[row]), t
+            elif depth > deepest + noise[row]:
+                deepest, trough = depth, t
+    ledger.drawdown_trough = trough
+    if peak_at < first + len(curve):
+        _surface(ledger, elapsed_days, first, peak_at, first + len(curve))
     ledger.peak, ledger.peak_at, ledger.max_drawdown = peak, peak_at, deepest
 
 

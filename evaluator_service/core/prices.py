@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import TOLERANCE, Floats
-from evaluator_service.core.records import CONTEXT_MOVES, MarketColumns, UnitTerms
+from evaluator_service.core.records import MarketColumns, UnitTerms
 from ticktree.jit import Record, kernel, step
-from ticktree.steps.bounce import note_move
+from ticktree.steps.bounce import keep, recent_of, renewal, usual_move, with_move
 from ticktree.steps.quotes import note_quote
 
 # A price is wild beyond so many usual moves, as for the predictor by default. While fewer moves
@@ -23,7 +23,7 @@ LEFT_OVER = 0.1
 # What is known of a wild price in the last row, which has no next price to judge it by.
 UNDECIDED, BELIEVED, TAKEN_BACK = range(3)
 
-_LONGEST_LEAD = 8
+_ONE = np.uint64(1)
 
 
 @kernel
@@ -60,18 +60,6 @@ def comes_back(previous: float, wild: float, following: float) -> bool:
 
 
 @step
-def _direction(market: Record, move: float) -> float:
-    """±1, or ±2 if the same last directions have lately been followed by the other one."""
-    rose = int(move > 0)
-    sign, context = 2 * rose - 1, market.context & (2**CONTEXT_MOVES - 1)
-    lead = market.leads[context]
-    foretold = 2 * lead + 2 * (context & 1) - 1  # With no lead, a move is expected to go on.
-    market.leads[context] = min(max(lead + sign, -_LONGEST_LEAD), _LONGEST_LEAD)
-    market.context = 2 * context + rose
-    return float(sign * (1 + (foretold * sign < 0)))
-
-
-@step
 def read_prices(
     market: Record, columns: MarketColumns, start: int, rows: int, last: int, terms: UnitTerms
 ) -> int:
@@ -81,21 +69,31 @@ def read_prices(
     """
     prices, rebase, bounce = columns.prices[start:], columns.rebase[start:], market.bounce
     previous = market.last_price if market.samples else prices[0]
-    for row in range(rows):
-        price = prices[row]
-        move = 0.0 if len(rebase) and rebase[row] else price - previous
-        if abs(move) > SLIPPED_MOVES * bounce.usual_move and _is_wild(bounce, previous, price):
-            is_last = row + 1 == len(prices)
-            if is_last and last == UNDECIDED:
-                return row
-            if last == TAKEN_BACK if is_last else comes_back(previous, price, prices[row + 1]):
-                price, move = previous, 0.0
-                market.wild_prices += 1
-        terms.prices[row], terms.moves[row], terms.directions[row] = price, move, 0.0
-        if abs(move) > TOLERANCE * abs(price):
-            note_move(bounce, move)
-            terms.directions[row] = _direction(market, move)
-        terms.half_spreads[row], terms.reversions[row] = bounce.half_spread, bounce.reversion
-        terms.last_moves[row] = bounce.last_move
-        previous = price
+    row, is_rebased = np.uint64(0), len(rebase) > 0
+    while np.int64(row) < rows:
+        recent, usual, due = recent_of(bounce), usual_move(bounce), renewal(bounce)
+        suspicious = SLIPPED_MOVES * bounce.usual_move
+        half_spread, reversion = bounce.half_spread, bounce.reversion
+        while np.int64(row) < rows and recent.moves < due:
+            price = prices[row]
+            move = 0.0 if is_rebased and rebase[row] else price - previous
+            if abs(move) > suspicious and _is_wild(bounce, previous, price):
+                is_last = np.int64(row) + 1 == len(prices)
+                if is_last and last == UNDECIDED:
+                    rows = np.int64(row)
+                    break
+                if (
+                    last == TAKEN_BACK
+                    if is_last
+                    else comes_back(previous, price, prices[row + _ONE])
+                ):
+                    price, move = previous, 0.0
+                    market.wild_prices += 1
+            real_move = move * (abs(move) > TOLERANCE * abs(price))
+            recent = with_move(recent, real_move, usual)
+            terms.prices[row], terms.moves[row], terms.directions[row] = price, move, real_move
+            terms.half_spreads[row], terms.reversions[row] = half_spread, reversion
+            terms.last_moves[row] = recent.last_move
+            previous, row = price, row + _ONE
+        keep(bounce, recent)
     return rows

@@ -116,12 +116,13 @@ class UnitTerms(NamedTuple):
     funding: Floats
     borrowing: Floats  # For a short unit, since the sample before,
     spans: Floats  # which was so many nanoseconds ago.
-    directions: Floats  # 0, ±1, or ±2 for a move that the market's own past did not foretell.
+    directions: Floats  # The price's move, or 0 if that is only rounding.
     half_spreads: Floats  # The hidden one, in price units, or −1 where there is a quote.
     reversions: Floats  # The share of the last move that is expected to be undone,
     last_moves: Floats  # and that move, in price units.
     residual_shares: Floats  # How much of a surprise in G_t is left over after refitting the line,
     slope_shares: Floats  # and how much of it goes into the slope.
+    surprises: Integers  # 1 for a move that the market's own past did not foretell.
     elapsed_days: Integers  # Before the stretch, and then at each of its samples.
     day_starts: Integers  # The rows that start a day, in as many places as there are such rows.
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evaluator_service.core.arithmetic import larger, smaller
-from evaluator_service.core.records import Scratch, UnitTerms
+from evaluator_service.core.records import CONTEXT_MOVES, Scratch, UnitTerms
 from ticktree.jit import Record, step
 from ticktree.results import BOUNCE, LOOK_AHEAD
 
@@ -26,6 +26,8 @@ DAILY_HIT_RATE, HIT_RATE = 0.75, 0.85
 STANDARD_ERRORS = 2.0
 # So many surprises are evidence. Fewer are, from the least number, if they are a fair share.
 MANY_SURPRISES, FEWEST_SURPRISES, FAIR_SHARE = 100, 12, 0.2
+# How far rises may lead falls, or trail them, in the market's own forecast.
+LONGEST_LEAD = 8
 
 
 @step
@@ -57,6 +59,21 @@ def note_unpriced_order(
 
 
 @step
+def note_surprises(market: Record, rows: int, terms: UnitTerms) -> None:
+    """A move is a surprise if the same last directions have lately led to the other direction."""
+    context, leads = market.context, market.leads
+    for row in range(rows):
+        rose, fell = int(terms.directions[row] > 0), int(terms.directions[row] < 0)
+        place = np.uint64(context & (2**CONTEXT_MOVES - 1))
+        lead = np.int64(leads[place])
+        # With no lead, a move is expected to go on.
+        terms.surprises[row] = (lead + (context & 1) > 0) ^ rose
+        leads[place] = min(max(lead + rose - fell, -LONGEST_LEAD), LONGEST_LEAD)
+        context = (context << (rose | fell)) | rose
+    market.context = context & (2**CONTEXT_MOVES - 1)
+
+
+@step
 def note_positions(ledger: Record, terms: UnitTerms, rows: int, out: Scratch) -> None:
     """Count the moves that went each way, and find what a sample's delay would change."""
     earlier, held, taken = out.positions, out.positions[1:], out.positions[2:]
@@ -66,7 +83,7 @@ def note_positions(ledger: Record, terms: UnitTerms, rows: int, out: Scratch) ->
         out.lateness[row] = saved - change * terms.moves[row]
     hits = misses = surprising_hits = surprising_misses = 0
     for row in range(rows):
-        outcome, is_surprise = held[row] * terms.directions[row], abs(terms.directions[row]) > 1
+        outcome, is_surprise = held[row] * terms.directions[row], terms.surprises[row] != 0
         hits += outcome > 0
         misses += outcome < 0
         surprising_hits += (outcome > 0) & is_surprise

@@ -6,10 +6,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ticktree.durations import DAY
 from ticktree.errors import InvalidInput
 from ticktree.times import check_unit, to_nanoseconds
 
 Column: TypeAlias = NDArray[Any]
+
+# Times from 1971 on need no closer look.
+SURELY_NANOSECONDS = 365 * DAY
 
 
 def _array(values: Any, name: str) -> Column:
@@ -48,7 +52,8 @@ def named_columns(columns: Any, name: str, default: str) -> dict[str, Column]:
 def nanoseconds(times: Any, name: str = "times") -> NDArray[np.int64]:
     """Datetimes of any unit, or integers, as nanoseconds since the epoch."""
     column = to_nanoseconds(times, name)
-    check_unit(column, name)
+    if column.size and column[0] < SURELY_NANOSECONDS:  # Or else a coarse one is out of order.
+        check_unit(column, name)
     return column
 
 

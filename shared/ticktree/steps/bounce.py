@@ -6,6 +6,7 @@ left out: trades repeat their price so often that Roll's own estimate misses mos
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -69,19 +70,71 @@ def _renew(bounce: Record) -> None:
         bounce.reversion = min(-bounce.products / bounce.move_squares, 1.0)
 
 
+class Recent(NamedTuple):
+    """The fields that change with every move, which a loop over many moves keeps in registers."""
+
+    moves: int
+    sizes: float
+    products: float
+    product_squares: float
+    move_squares: float
+    last_move: float
+
+
+@step
+def recent_of(bounce: Record) -> Recent:
+    return Recent(
+        bounce.new_moves,
+        bounce.new_sizes,
+        bounce.new_products,
+        bounce.new_product_squares,
+        bounce.new_move_squares,
+        bounce.last_move,
+    )
+
+
+@step
+def usual_move(bounce: Record) -> float:
+    return float(bounce.usual_move) if bounce.nonzero_moves else math.inf
+
+
+@step
+def renewal(bounce: Record) -> int:
+    """How many recent moves there may be before they must be kept."""
+    return 1 if bounce.nonzero_moves < RENEWAL else RENEWAL
+
+
+@step
+def with_move(recent: Recent, move: float, usual: float) -> Recent:
+    """A move of zero changes nothing."""
+    size, highest, most = abs(move), CLIP * usual, USUAL_MOVE_CLIP * usual
+    clipped = move if move < highest else highest
+    clipped = clipped if clipped > -highest else -highest
+    product = clipped * recent.last_move
+    return Recent(
+        recent.moves + (move != 0.0),
+        recent.sizes + (size if size < most else most),
+        recent.products + product,
+        recent.product_squares + product * product,
+        recent.move_squares + clipped * clipped,
+        clipped + recent.last_move * (move == 0.0),  # No branch, as zeros come at random.
+    )
+
+
+@step
+def keep(bounce: Record, recent: Recent) -> None:
+    bounce.new_moves, bounce.new_sizes, bounce.last_move = (
+        recent.moves,
+        recent.sizes,
+        recent.last_move,
+    )
+    bounce.new_products, bounce.new_product_squares = recent.products, recent.product_squares
+    bounce.new_move_squares = recent.move_squares
+    if recent.moves >= renewal(bounce):
+        _renew(bounce)
+
+
 @step
 def note_move(bounce: Record, move: float) -> None:
-    """Learn from one move, in any one unit. A move of zero changes nothing."""
-    if move == 0.0:
-        return
-    usual = bounce.usual_move if bounce.nonzero_moves else abs(move)
-    clipped = min(max(move, -CLIP * usual), CLIP * usual)
-    product = clipped * bounce.last_move
-    bounce.last_move = clipped
-    bounce.new_moves += 1
-    bounce.new_sizes += min(abs(move), USUAL_MOVE_CLIP * usual)
-    bounce.new_products += product
-    bounce.new_product_squares += product * product
-    bounce.new_move_squares += clipped * clipped
-    if bounce.new_moves >= RENEWAL or bounce.nonzero_moves < RENEWAL:
-        _renew(bounce)
+    """Learn from one move, in any one unit."""
+    keep(bounce, with_move(recent_of(bounce), move, usual_move(bounce)))

@@ -554,8 +554,9 @@ class TrackRequest(_message.Message):
     ROW_DATASETS_FIELD_NUMBER: _builtins.int
     WITH_REPORTS_FIELD_NUMBER: _builtins.int
     WITH_CHECKPOINT_FIELD_NUMBER: _builtins.int
+    BATCHES_FIELD_NUMBER: _builtins.int
     with_reports: _builtins.bool
-    """With datasets, the reply has reports only if this is set."""
+    """With datasets, the reply has reports and portfolios only if this is set."""
     with_checkpoint: _builtins.bool
     """With datasets, the reply has a checkpoint only if this is set."""
     @_builtins.property
@@ -572,6 +573,12 @@ class TrackRequest(_message.Message):
         index then counts the rows of the whole stream. Without this, all rows are of batch.dataset.
         """
 
+    @_builtins.property
+    def batches(self) -> _containers.RepeatedCompositeFieldContainer[Global___SampleBatch]:
+        """With datasets, in place of batch: samples of several data sets over one span of time, which are
+        joined by time. Each first index counts the samples of the whole stream.
+        """
+
     def __init__(
         self,
         *,
@@ -580,10 +587,11 @@ class TrackRequest(_message.Message):
         row_datasets: _abc.Iterable[_builtins.int] | None = ...,
         with_reports: _builtins.bool = ...,
         with_checkpoint: _builtins.bool = ...,
+        batches: _abc.Iterable[Global___SampleBatch] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "start", b"start"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "row_datasets", b"row_datasets", "start", b"start", "with_checkpoint", b"with_checkpoint", "with_reports", b"with_reports"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "batches", b"batches", "row_datasets", b"row_datasets", "start", b"start", "with_checkpoint", b"with_checkpoint", "with_reports", b"with_reports"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -597,6 +605,7 @@ class TrackResponse(_message.Message):
     SAMPLES_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
     PORTFOLIOS_FIELD_NUMBER: _builtins.int
+    TOTALS_FIELD_NUMBER: _builtins.int
     samples: _builtins.int
     """Samples counted so far, which is the next batch's first index."""
     checkpoint: _builtins.bytes
@@ -607,7 +616,11 @@ class TrackResponse(_message.Message):
 
     @_builtins.property
     def portfolios(self) -> _containers.RepeatedCompositeFieldContainer[_portfolio_pb2.Portfolio]:
-        """With datasets, each approach's total over them."""
+        """With datasets, and only with the reports: each approach's portfolio."""
+
+    @_builtins.property
+    def totals(self) -> _containers.RepeatedCompositeFieldContainer[_portfolio_pb2.RunningTotal]:
+        """With datasets, in every reply: each approach's total over them."""
 
     def __init__(
         self,
@@ -616,10 +629,11 @@ class TrackResponse(_message.Message):
         samples: _builtins.int = ...,
         checkpoint: _builtins.bytes = ...,
         portfolios: _abc.Iterable[_portfolio_pb2.Portfolio] | None = ...,
+        totals: _abc.Iterable[_portfolio_pb2.RunningTotal] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "portfolios", b"portfolios", "reports", b"reports", "samples", b"samples"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "portfolios", b"portfolios", "reports", b"reports", "samples", b"samples", "totals", b"totals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -65,8 +65,8 @@ class EvaluatorServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Track(self, request_iterator, context):
-        """Running reports on one data set: one reply for each request, with a checkpoint that resumes
-        the stream on any replica.
+        """Running reports on one data set, or running totals of many: one reply for each request. A
+        reply's checkpoint resumes the stream on any replica.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

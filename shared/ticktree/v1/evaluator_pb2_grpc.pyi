@@ -38,8 +38,8 @@ class EvaluatorServiceStub:
     message, or pages to be merged if there are over 500 reports.
     """
     Track: _grpc.StreamStreamMultiCallable[_evaluator_pb2.TrackRequest, _evaluator_pb2.TrackResponse]
-    """Running reports on one data set: one reply for each request, with a checkpoint that resumes
-    the stream on any replica.
+    """Running reports on one data set, or running totals of many: one reply for each request. A
+    reply's checkpoint resumes the stream on any replica.
     """
     Rank: _grpc.StreamStreamMultiCallable[_evaluator_pb2.RankRequest, _evaluator_pb2.RankResponse]
     """The rating, from reports of earlier calls. The answer is one message, or pages to be merged
@@ -56,8 +56,8 @@ class EvaluatorServiceAsyncStub(EvaluatorServiceStub):
     message, or pages to be merged if there are over 500 reports.
     """
     Track: _aio.StreamStreamMultiCallable[_evaluator_pb2.TrackRequest, _evaluator_pb2.TrackResponse]  # type: ignore[assignment]
-    """Running reports on one data set: one reply for each request, with a checkpoint that resumes
-    the stream on any replica.
+    """Running reports on one data set, or running totals of many: one reply for each request. A
+    reply's checkpoint resumes the stream on any replica.
     """
     Rank: _aio.StreamStreamMultiCallable[_evaluator_pb2.RankRequest, _evaluator_pb2.RankResponse]  # type: ignore[assignment]
     """The rating, from reports of earlier calls. The answer is one message, or pages to be merged
@@ -83,8 +83,8 @@ class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_evaluator_pb2.TrackRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_evaluator_pb2.TrackResponse], _abc.AsyncIterator[_evaluator_pb2.TrackResponse]]:
-        """Running reports on one data set: one reply for each request, with a checkpoint that resumes
-        the stream on any replica.
+        """Running reports on one data set, or running totals of many: one reply for each request. A
+        reply's checkpoint resumes the stream on any replica.
         """
 
     @_abc_1.abstractmethod
