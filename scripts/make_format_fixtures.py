@@ -18,15 +18,16 @@ from prometheus_client import CollectorRegistry
 from predictor_service.core import batches
 from predictor_service.core.instrument import Instrument, decisions_of
 from predictor_service.formats import entries, snapshots
+from predictor_service.formats.versions import FORMAT_VERSION
 from predictor_service.options import PredictorOptions
-from predictor_service.predictor import Predictor
+from predictor_service.predictor import Replica
 from predictor_service.store import heads
 from predictor_service.store.contract import Request
 from predictor_service.store.sqlite import SqliteStore
 from ticktree.settings import Settings
 from ticktree.ticks import Ticks
 
-FOLDER = Path(__file__).parents[1] / f"tests/predictor_service/formats/v{snapshots.FORMAT_VERSION}"
+FOLDER = Path(__file__).parents[1] / f"tests/predictor_service/formats/v{FORMAT_VERSION}"
 LEARNED, LOGGED, ALL = 900, 950, 1100
 SETTINGS = {
     "mixture": Settings.from_options(threshold_bps=0.5, cost_bps=0.01),
@@ -96,7 +97,7 @@ def write_entries(ticks: Ticks) -> Instrument:
 
 def write_store(ticks: Ticks) -> Instrument:
     with closing(SqliteStore(FOLDER / "store.db")) as store:
-        predictor = Predictor(store, PredictorOptions(), CollectorRegistry())
+        predictor = Replica(store, PredictorOptions(), CollectorRegistry())
         soon = time.monotonic() + 60
         predictor.import_new("x", (FOLDER / "lz78.snapshot").read_bytes(), "", soon)
         batch = entries.of_ticks(batches.pack(ticks.rows(LEARNED, LOGGED)))

@@ -50,6 +50,8 @@ BARS = 100_000
 NOISE_SEEDS = range(100, 150)
 NOISE_COSTS_BPS = (0.01, 1.0)
 PATTERN_SEEDS = range(100, 105)
+# With no quotes a reversal is taken for bounce, so it gets quotes that cost next to nothing.
+QUOTED_PATTERNS, QUOTED_SPREAD = ("reversal",), 1e-9
 PATTERN_COSTS_BPS = {
     "one-step": (0.5, 1.0, 3.0),
     "reversal": (0.5, 1.0, 2.0),
@@ -190,8 +192,11 @@ def real_trading_rows(folder: Path) -> Iterator[Sequence[str]]:
         yield short_name(file), *cells
 
 
-def run_simulated(market: simulated.Market, **options: Any) -> Run:
-    return run(Ticks.of(*market), threshold_bps=simulated.THRESHOLD_BPS, **options)
+def run_simulated(market: simulated.SimulatedBars, quoted: bool = False, **options: Any) -> Run:
+    times, prices = market
+    half = QUOTED_SPREAD / 2 * prices
+    quotes = {"bids": prices - half, "asks": prices + half} if quoted else {}
+    return run(Ticks.of(times, prices, **quotes), threshold_bps=simulated.THRESHOLD_BPS, **options)
 
 
 def noise_rows() -> Iterator[Sequence[str]]:
@@ -217,7 +222,8 @@ def pattern_rows() -> Iterator[Sequence[str]]:
                 knowing = np.append(0.0, pattern.best_positions(moves, cost))
                 best += gains_bps(market[1], knowing, cost)
                 for total, model in ((mixture, "mixture"), (paper, "lz78")):
-                    positions = run_simulated(market, model=model, cost_bps=cost).positions
+                    quoted = name in QUOTED_PATTERNS
+                    positions = run_simulated(market, quoted, model=model, cost_bps=cost).positions
                     total += gains_bps(market[1], positions, cost)
             yield (
                 *(name, f"{cost:g}", f"{best.mean() / len(walks):.2f}"),

@@ -16,6 +16,7 @@ from predictor_service.core.arithmetic import SCALE, clamp, follow_scale
 from predictor_service.core.symbols import NO_SYMBOL, Forecast
 from ticktree.errors import DataLoss
 from ticktree.jit import Record, step
+from ticktree.steps.bounce import BOUNCE, note_move
 
 # A situation is the last symbol and the band of P(up) − P(down), signed.
 TILT_BANDS = (0.04, 0.12, 0.25, 0.5)
@@ -49,6 +50,7 @@ EDGE = np.dtype(
         ("tilted_squares", np.float64),
         ("proven", np.int64),
         ("doubt", np.float64),
+        ("bounce", BOUNCE),  # in the unit of the means
         ("visits", np.float64, SITUATIONS),
         ("sums", np.float64, SITUATIONS),
         ("squares", np.float64, SITUATIONS),
@@ -157,6 +159,7 @@ def learn_edge(
     situation = situation_of(symbol, forecast)
     if symbol != NO_SYMBOL:
         scaled = follow_scale(edge.scale, move, SCALE_MOVES)
+        note_move(edge.bounce, scaled)
         if learn and edge.pending > 0:
             _weigh_doubt(edge, edge.pending - 1, scaled)
             _learn_move(edge, edge.pending - 1, scaled)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from predictor_service.core import bad_prints, warm_up
+from predictor_service.core import bad_prints, quotes, warm_up
 from predictor_service.core.batches import (
     ASKS,
     BIDS,
@@ -41,9 +41,6 @@ from predictor_service.core.timetables import Changes
 from ticktree.decisions import Control, Reason
 from ticktree.jit import Record, kernel, step
 from ticktree.jit import Records as Records
-
-# The weight of the latest quote in the recent spread.
-SPREAD_WEIGHT = 0.25
 
 # What a tick is to the model. These are also what `_judge` returns.
 _MOVE, _FRESH_START, _REBASE, _BAD_PRINT = range(4)
@@ -142,6 +139,10 @@ def _accept(
     """Decide after one accepted tick. Returns its symbol, or NO_SYMBOL if it gave no move."""
     feed, decision = state.feed, state.feed.decision
     time_ns, price = integer_at(batch, TIMES, row), float_at(batch, PRICES, row)
+    has_real_quote = False
+    if has(batch, BIDS):
+        bid, ask = float_at(batch, BIDS, row), float_at(batch, ASKS, row)
+        price, has_real_quote = quotes.price_of(rule, feed, price, bid, ask)
 
     held = 0 if pass_time(rule, timetable, feed, time_ns) else side_of(decision.position)
     decision.control = Control.NONE.value
@@ -181,9 +182,7 @@ def _accept(
         feed.flagged += 1
     else:
         feed.reference = price
-        if has(batch, BIDS):
-            spread = max(float_at(batch, ASKS, row) - float_at(batch, BIDS, row), 0.0)
-            feed.spread += (spread - feed.spread) * (SPREAD_WEIGHT if feed.spread else 1.0)
+        quotes.follow_spread(feed, has_real_quote)
     if feed.ticks == 0:
         feed.first_time_ns = time_ns
     feed.ticks += 1

@@ -1,6 +1,8 @@
 """One instrument in memory: its arrays, and the kernels that work on them."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -56,7 +58,7 @@ class Instrument:
         self, settings: Settings, *, scored: bool = True, timetable: Timetable | None = None
     ) -> None:
         """Its running scores change no decision, so a replay that reads none can do without."""
-        self._scored = scored
+        self._scored, self._trusts_prices = scored, False
         self.state = _zeroed(records.STATE)
         self.model = MODELS[settings.model].new()
         self._model_bytes = self.model.view(np.uint8)
@@ -82,7 +84,16 @@ class Instrument:
         """Set the rules for ticks to come, and leave the current decision as it is."""
         self.settings, self.timetable = settings, timetable
         self.revision, self.halted = revision, halted
-        self.rules = rules_of(settings, revision, halted, self._scored)
+        self.rules = rules_of(settings, revision, halted, self._scored, self._trusts_prices)
+
+    @contextmanager
+    def trusting_prices(self) -> Iterator[None]:
+        """Meanwhile no mid takes a price's place, and no price is suspected of bounce."""
+        self.rules["trusts_prices"] = self._trusts_prices = True
+        try:
+            yield
+        finally:
+            self.rules["trusts_prices"] = self._trusts_prices = False
 
     def change(self, settings: Settings, halted: bool, timetable: Timetable | None = None) -> None:
         """Move to the next revision. It acts on the current decision at once."""
@@ -182,10 +193,6 @@ class Instrument:
             self.rules, self.state, self.timetable.changes, time_ns, float(held_position), reply
         )
         return reply
-
-    @property
-    def offsets(self) -> Timetable:
-        return self.timetable
 
     def is_closed(self, time_ns: int) -> bool:
         """Whether the trading hours bar a position at a time."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from predictor_service.core.edge import EDGE
 from predictor_service.core.scores import SCORES
+from ticktree.steps.quotes import QUOTES
 
 EARLIEST, LATEST = -(2**63), 2**63 - 1
 
@@ -37,8 +38,10 @@ FEED = record_type(
     first_time_ns=np.int64,  # of the first tick; EARLIEST if that is not known
     reference=np.float64,  # the price that the next move starts from
     spread=np.float64,  # the recent ask − bid
+    quotes=QUOTES,
     hours_until=np.int64,  # `closed` holds before this time
     closed=np.bool_,
+    quoted=np.bool_,  # the last tick had a real quote, with a spread
     suspect=np.bool_,  # the last tick was a bad print, or else the start of a new level
     paused=np.bool_,  # a gap lies between the reference price and the next tick
     rebase_due=np.bool_,  # a roll was marked on a tick that its bar skipped

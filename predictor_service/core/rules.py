@@ -61,18 +61,23 @@ RULES = record_type(
     revision=np.int64,
     halted=np.bool_,
     scored=np.bool_,
+    trusts_prices=np.bool_,
     sessions=np.int64,
     holding_times=(np.int64, (MAX_SESSIONS, 2)),
 )
 
 
 def rules_of(
-    settings: Settings, revision: int = 1, halted: bool = False, scored: bool = True
+    settings: Settings,
+    revision: int = 1,
+    halted: bool = False,
+    scored: bool = True,
+    trusts_prices: bool = False,
 ) -> Records:
     """One RULES record."""
     times = settings.hours.holding_times(settings.bar_ns) if settings.hours else []
     values = (rule.value(settings) for rule in _FROM_SETTINGS.values())
-    rules = np.array([(*values, revision, halted, scored, len(times), 0)], RULES)
+    rules = np.array([(*values, revision, halted, scored, trusts_prices, len(times), 0)], RULES)
     if times:
         rules["holding_times"][0, : len(times)] = times
     return rules

@@ -70,7 +70,11 @@ def apply(instrument: Instrument, entry: bytes) -> None:
             raise ValueError
         if kind not in _APPLIERS:
             raise Unsupported(f"A log entry is of kind {kind}, which this release does not know.")
-        _APPLIERS[kind](instrument, body, version)
+        if version == 1:  # Its clients have acted on decisions that took each price at its word.
+            with instrument.trusting_prices():
+                _APPLIERS[kind](instrument, body, version)
+        else:
+            _APPLIERS[kind](instrument, body, version)
     except (struct.error, ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise DataLoss("A log entry is damaged.") from None
 

@@ -12,9 +12,12 @@ from predictor_service.core.instrument import Instrument
 from predictor_service.core.timetables import Timetable
 from predictor_service.formats import format_1, migrations
 from predictor_service.formats.validation import check_instrument
-from predictor_service.formats.versions import FORMAT_VERSION as FORMAT_VERSION
-from predictor_service.formats.versions import check_known, read_settings
-from predictor_service.formats.versions import check_version as check_version
+from predictor_service.formats.versions import (
+    FORMAT_VERSION,
+    check_known,
+    check_version,
+    read_settings,
+)
 from ticktree import layouts
 from ticktree.errors import DataLoss
 from ticktree.layouts import Stored

@@ -21,6 +21,7 @@ from ticktree.settings import LARGEST
 MOST_COUNTED = 2**62
 # The range of every field of these names, in whichever record it stands.
 _COUNTS = ("ticks", "moves", "symbols", "outcomes", "visits", "followed", "followers")
+_COUNTS += ("nonzero_moves", "new_moves", "wide_quotes")
 _RANGES = {
     **dict.fromkeys(_COUNTS, (0, MOST_COUNTED)),
     **dict.fromkeys(("p_down", "p_flat", "p_up", "trust", "frequency", "regression"), (0, 1)),
@@ -50,6 +51,7 @@ def _limits_by_type(record: Any) -> list[tuple[Any, ...]]:
     """The same, joined into a few arrays. Checking field by field would be most of a load."""
     found = defaultdict(list)
     for kind, starts, least, most in _limits(record, "", np.zeros(1, np.intp)):
+        assert not (starts % kind.itemsize).any(), "every field is aligned"
         limits = (np.full(len(starts), limit, kind) for limit in (least, most))
         found[kind].append((starts // kind.itemsize, *limits))
     return [(kind, *map(np.concatenate, zip(*each, strict=True))) for kind, each in found.items()]
@@ -78,7 +80,7 @@ def check_feed(feeds: Any, relative: bool) -> None:
         and 0 <= feed["flagged"] <= feed["ticks"]
         and FIRST_TIME <= decision["time_ns"] <= LAST_TIME
         and (not feed["ticks"] or _are_prices([feed["reference"], decision["price"]], relative))
-        and feed["spread"] >= 0
+        and min(feed["spread"], feed["quotes"]["spread"]) >= 0
         and decision["reason"] >= min(Reason)
     ):
         raise DataLoss("The stored last decision is damaged.")

@@ -35,6 +35,7 @@ class Reason(_OpenEnum):
     HOLDING = 9
     EDGE_BELOW_COST = 10
     NO_EDGE = 11
+    BOUNCE = 12
 
 
 class Control(_OpenEnum):

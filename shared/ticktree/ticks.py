@@ -96,6 +96,18 @@ COLUMNS: dict[str, Column] = {
 _BIDS, _ASKS = Ticks._fields.index("bids"), Ticks._fields.index("asks")
 
 
+def plain_price(price: float, bid: float, ask: float) -> float | None:
+    """The price that the predictor will take for a tick with quotes, for a trigger's holder.
+
+    It is None if the quote is doubtful, as the predictor then judges it by the quotes before it.
+    """
+    mid = (bid + ask) / 2
+    is_narrow = abs(ask - bid) <= 0.1 * abs(min(bid, ask))
+    if not (is_narrow and mid * price > 0.0 and bid != -1.0 and ask != -1.0):
+        return None
+    return price if abs(price - mid) <= 1e-12 * abs(mid) else mid
+
+
 def check_lengths(lengths: list[int | None]) -> None:
     """Refuse columns of `Ticks` that do not line up. One that is absent has no length."""
     count = lengths[0]

@@ -3,6 +3,7 @@
 What it knows of expected moves is in `edge.py`, which learns under every style.
 """
 
+from predictor_service.core.bounce_gate import may_be_bounce
 from predictor_service.core.edge import expected_move, situation_of, worth_of_side
 from predictor_service.core.styles.contract import Choice, Outlook
 from ticktree.decisions import Reason
@@ -21,9 +22,12 @@ def choose(rule: Record, state: Record, outlook: Outlook, held: int) -> Choice:
     situation = situation_of(outlook.symbol, outlook.forecast)
     move = expected_move(edge, situation)
     side = 1 if move > 0.0 else -1
-    if side != held and worth_of_side(edge, situation, side, cost) > 2.0 * cost:
+    is_bounce = not (state.feed.quoted or rule.trusts_prices) and may_be_bounce(edge, situation)
+    if side != held and not is_bounce and worth_of_side(edge, situation, side, cost) > 2.0 * cost:
         return Choice(side, Reason.EDGE_PAYS.value)
     patient = move != 0.0 or edge.idle < LONGEST_WAIT
     if held != 0 and patient and worth_of_side(edge, situation, held, cost) > 0.0:
         return Choice(held, Reason.HOLDING.value)
+    if is_bounce:
+        return Choice(0, Reason.BOUNCE.value)
     return Choice(0, Reason.EDGE_BELOW_COST.value if move != 0.0 else Reason.NO_EDGE.value)

@@ -49,6 +49,10 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """Cost-aware: there is an edge, but it does not pay for the round trip."""
     REASON_NO_EDGE: _Reason.ValueType  # 11
     """Cost-aware: no reliable edge shows."""
+    REASON_BOUNCE: _Reason.ValueType  # 12
+    """Cost-aware: the ticks have no quotes, and the expected move is no more than their bounce
+    between bid and ask, which an order cannot earn.
+    """
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why a decision has its position."""
@@ -77,6 +81,10 @@ REASON_EDGE_BELOW_COST: Reason.ValueType  # 10
 """Cost-aware: there is an edge, but it does not pay for the round trip."""
 REASON_NO_EDGE: Reason.ValueType  # 11
 """Cost-aware: no reliable edge shows."""
+REASON_BOUNCE: Reason.ValueType  # 12
+"""Cost-aware: the ticks have no quotes, and the expected move is no more than their bounce
+between bid and ask, which an order cannot earn.
+"""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
 
 class _Control:
@@ -140,7 +148,7 @@ class Decision(_message.Message):
     sequence: _builtins.int
     """The tick's sequence number."""
     price: _builtins.float
-    """The tick's price."""
+    """The tick's price. If the tick had a bid and an ask, it is their mid."""
     p_down: _builtins.float
     """The probability that the next move is down."""
     p_flat: _builtins.float
@@ -290,6 +298,8 @@ class Trigger(_message.Message):
     """The next decision, in advance. The server compares the next price with these same levels.
     It holds for one tick that is no rebase and whose held_position, if any, is on the side of the
     decision's position; and only until the instrument's revision or generation changes.
+    If the tick has a bid and an ask, compare their mid. It does not hold for a doubtful quote: one
+    with a side of 0 or -1, or wider than a tenth of its lower side, or not of the price's sign.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

@@ -17,7 +17,7 @@ from ticktree.decisions import Reason
 from ticktree.durations import DAY, MINUTE, SECOND
 from ticktree.errors import InvalidInput
 from ticktree.settings import Settings
-from ticktree.ticks import Ticks
+from ticktree.ticks import Ticks, plain_price
 
 seeds = st.integers(0, 2**32)
 
@@ -80,7 +80,11 @@ def test_a_trigger_gives_the_position_that_the_tick_then_gets(settings, seed):
             price = nudged if 0 < nudged < 1e9 else price
         if before["has_trigger"] and random.random() < 0.02 and end - start < 40 * MINUTE:
             time_ns = random.choice([start, end])
-        tick = tick._replace(times_ns=np.array([time_ns]), prices=np.array([price]))
+        half = (tick.asks - tick.bids) / 2
+        tick = Ticks.of(time_ns, price, bids=price - half, asks=price + half)._replace(
+            sequences=tick.sequences, held_positions=tick.held_positions, rebase=tick.rebase
+        )
+        assert plain_price(price, *tick.bids, *tick.asks) == price
         after = outcome_of(instrument, tick)
 
         plain = not tick.rebase[0] and np.isnan(tick.held_positions[0])

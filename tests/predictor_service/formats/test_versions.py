@@ -10,8 +10,9 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from predictor_service.formats import entries, snapshots
+from predictor_service.formats.versions import FORMAT_VERSION
 from predictor_service.options import PredictorOptions
-from predictor_service.predictor import Predictor
+from predictor_service.predictor import Replica
 from predictor_service.store.sqlite import SqliteStore
 from scripts.make_format_fixtures import SETTINGS, expectation
 from ticktree.layouts import describe
@@ -19,7 +20,7 @@ from ticktree.settings import Settings
 from ticktree.ticks import Ticks
 
 
-@pytest.fixture(params=range(1, snapshots.FORMAT_VERSION + 1))
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def folder(request):
     return Path(__file__).with_name(f"v{request.param}")
 
@@ -46,13 +47,13 @@ def test_log_entries(folder):
 
 def test_a_sqlite_store(folder, tmp_path):
     with closing(SqliteStore(Path(shutil.copy(folder / "store.db", tmp_path)))) as store:
-        predictor = Predictor(store, PredictorOptions(), CollectorRegistry())
+        predictor = Replica(store, PredictorOptions(), CollectorRegistry())
         check(folder, "store", snapshots.decode(predictor.export("x", time.monotonic() + 60)))
 
 
 def test_todays_fixtures_have_todays_fields():
     """If this fails, the stored fields have changed: docs/formats.md says what to do."""
-    folder = Path(__file__).with_name(f"v{snapshots.FORMAT_VERSION}")
+    folder = Path(__file__).with_name(f"v{FORMAT_VERSION}")
     for name in SETTINGS:
         data = (folder / f"{name}.snapshot").read_bytes()
         instrument = snapshots.decode(data)

@@ -73,7 +73,9 @@ def test_many_small_rises_that_a_few_falls_undo_are_no_edge():
 def test_it_earns_nine_tenths_of_what_knowing_the_pattern_earns(name, cost):
     moves = PATTERNS[name].moves(BARS, seed=7)
     best = gain(moves, PATTERNS[name].best_positions(moves, cost), cost)
-    earned = gain(moves, decide(moves, cost)[1]["position"], cost)
+    # With no quotes, a reversal cannot be told from the bounce between bid and ask.
+    spreads = np.full(BARS, 0.001) if name == "reversal" else None
+    earned = gain(moves, decide(moves, cost, spreads)[1]["position"], cost)
     assert 0.9 * best < earned < 1.02 * best
 
 
@@ -123,7 +125,8 @@ def test_it_follows_an_edge_that_turns_round():
     after = PATTERNS["reversal"].moves(20_000, seed=2)
     moves = np.append(PATTERNS["one-step"].moves(50_000, seed=1), after)
     best = gain(after, PATTERNS["reversal"].best_positions(after, 1.0), 1.0)
-    assert gain(after, decide(moves, 1.0)[1]["position"][50_000:], 1.0) > 0.8 * best
+    _, decisions = decide(moves, 1.0, np.full(len(moves), 0.001))
+    assert gain(after, decisions["position"][50_000:], 1.0) > 0.8 * best
 
 
 def test_it_does_not_enter_while_the_spread_is_wide():
