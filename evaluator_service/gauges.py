@@ -3,11 +3,14 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from types import SimpleNamespace
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Metric
 from prometheus_client.core import GaugeMetricFamily
 
+from ticktree.portfolios import RunningTotal
 from ticktree.results import Report
 
 MAX_EXPORTED_APPROACHES = 1000
@@ -29,6 +32,19 @@ _FIGURES = (
 class Tracked:
     name: str
     reports: list[Report] = field(default_factory=list)
+    # Of a stream with many markets.
+    totals: list[RunningTotal] = field(default_factory=list)
+    samples: int = 0
+
+    def figures(self) -> Iterator[tuple[tuple[str, str], Any]]:
+        """Each approach's labels and figures. Currencies that are apart show as streams apart."""
+        for report in self.reports:
+            yield (self.name, report.approach), report
+        totals = self.totals
+        apart = len({total.currency for total in totals}) > 1
+        for total in totals:
+            name = f"{self.name} {total.currency}".rstrip() if apart else self.name
+            yield (name, total.approach), SimpleNamespace(samples=self.samples, **asdict(total))
 
 
 class TrackGauges:
@@ -52,13 +68,13 @@ class TrackGauges:
 
     def collect(self) -> Iterator[Metric]:
         with self._lock:
-            latest = {stream.name: stream.reports for stream in self._streams if stream.name}
-        rows = [([name, each.approach], each) for name in latest for each in latest[name]]
-        shown = rows[:MAX_EXPORTED_APPROACHES]
+            latest = {stream.name: stream for stream in self._streams if stream.name}
+        rows = dict(row for stream in latest.values() for row in stream.figures())
+        shown = list(rows.items())[:MAX_EXPORTED_APPROACHES]
         for name, source, help_text in _FIGURES:
             family = GaugeMetricFamily(f"ticktree_track_{name}", help_text, labels=_LABELS)
             for labels, report in shown:
-                if (value := getattr(report, source)) is not None:
+                if (value := getattr(report, source, None)) is not None:
                     family.add_metric(labels, value)
             yield family
         passed = GaugeMetricFamily(
@@ -67,7 +83,7 @@ class TrackGauges:
             labels=[*_LABELS, "condition"],
         )
         for labels, report in shown:
-            for condition in report.conditions:
+            for condition in getattr(report, "conditions", ()):
                 passed.add_metric([*labels, condition.name], condition.passed)
         yield passed
         yield GaugeMetricFamily(

@@ -1,11 +1,16 @@
 """Puts the evaluator together and runs it."""
 
+from typing import Any
+
+import numpy as np
 from prometheus_client import CollectorRegistry
 
 from evaluator_service.core.run import evaluate_datasets
+from evaluator_service.core.tracking import TrackedPortfolio
 from evaluator_service.gauges import TrackGauges
 from evaluator_service.servicer import EvaluatorServicer
 from ticktree.datasets import Dataset
+from ticktree.portfolios import Account
 from ticktree.runtime.auth import Role
 from ticktree.runtime.server import Method, Server
 from ticktree.runtime.settings import ServerSettings
@@ -13,8 +18,12 @@ from ticktree.v1 import evaluator_pb2 as pb
 
 
 def compile_kernels() -> None:
-    """Each kernel has one signature, so one small evaluation compiles them all."""
-    evaluate_datasets([Dataset("warm-up", [1.0, 2.0], [1.0, 0.0], times=[0, 1])])
+    """Each kernel has one signature, so a few small calls compile them all."""
+    quotes: Any = {"times": [0, 1], "bids": [1.0, 2.0], "asks": [1.0, 2.0]}
+    dataset = Dataset("warm-up", [1.0, 2.0], [1.0, 0.0], **quotes)
+    evaluate_datasets([dataset], luck=True, capital=1.0)
+    market, samples = dataset.split()
+    TrackedPortfolio([market], Account()).add_rows(np.zeros(2, np.int64), samples)
 
 
 def build(settings: ServerSettings) -> Server:

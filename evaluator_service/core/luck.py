@@ -1,116 +1,122 @@
-"""Picking the best of many finds noise. Three tests of whether that is all that happened."""
+"""Picking the best of many finds noise. These tests say whether that is all that happened."""
 
-import math
 from collections.abc import Sequence
-from itertools import combinations
-from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from evaluator_service.core.arithmetic import Floats
-from ticktree.errors import InvalidInput
+from evaluator_service.core.luck_bootstrap import BestOfLuck, weigh
+from evaluator_service.core.luck_gains import GainsTable
+from evaluator_service.core.luck_selection import deflated_sharpe_ratios, overfitting_probability
+from ticktree.challenges import Challenge
 from ticktree.results import Luck
 
 MIN_DAYS = 20
 SIGNIFICANCE = 0.05
-_BOOTSTRAPS = 1000
-_SECTIONS = 10
-_MOST_PERIODS = 5000
-_NORMAL = NormalDist()
 
 
-def assess_luck(
-    daily_gains: ArrayLike, names: Sequence[str] | None = None, *, seed: int = 0, dataset: str = ""
-) -> Luck:
-    """Judge a matrix of days × approaches, which must hold every approach that was tried.
+class Trial(NamedTuple):
+    """Every approach that was tried on one data set, or on a total, which has no name."""
 
-    The figures are absent with under `MIN_DAYS` days, or if no approach's gains ever vary.
-    """
-    gains = np.asarray(daily_gains, np.float64)
-    if gains.ndim != 2 or not np.isfinite(gains).all():
-        raise InvalidInput("daily_gains must be a matrix of finite numbers, days × approaches.")
-    days, trials = gains.shape
-    if names is not None and len(names) != trials:
-        raise InvalidInput(f"There are {trials} columns of daily_gains but {len(names)} names.")
-    if days < MIN_DAYS:
-        return Luck(dataset, days, trials)
-    deviations = gains.std(axis=0, ddof=1)
-    varying = np.flatnonzero(deviations > 1e-9 * np.abs(gains.mean(axis=0)))
-    if not varying.size:
-        return Luck(dataset, days, trials)
-    # In units of its own deviation, an approach's mean is its Sharpe ratio whatever its size.
-    scaled = gains[:, varying] / deviations[varying]
-    best = int(varying[scaled.mean(axis=0).argmax()])
-    p_value = _spa_p_value(scaled, seed)
-    return Luck(
-        dataset,
-        days,
-        trials,
-        approach=str(best) if names is None else names[best],
-        deflated_sharpe_ratio=_deflated_sharpe_ratio(scaled),
-        overfitting_probability=_overfitting_probability(scaled) if varying.size > 1 else None,
-        spa_p_value=p_value,
-        edge=p_value < SIGNIFICANCE,
-    )
+    dataset: str
+    currency: str
+    approaches: Sequence[str]
+    table: GainsTable
+    doubted: Sequence[bool]
 
 
-def _deflated_sharpe_ratio(scaled: Floats) -> float:
-    """Bailey and López de Prado: the chance that the best Sharpe ratio beats the best of noise."""
-    days, trials = scaled.shape
-    sharpes = scaled.mean(axis=0)
-    sharpe, by_luck = sharpes.max(), 0.0
-    if trials > 1:
-        by_luck = sharpes.std(ddof=1) * (
-            (1 - np.euler_gamma) * _NORMAL.inv_cdf(1 - 1 / trials)
-            + np.euler_gamma * _NORMAL.inv_cdf(1 - 1 / (trials * math.e))
+class Findings:
+    """The evidence of one trial, for the approaches that gained or lost on enough days."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial, gains = trial, trial.table.over_flat.gains
+        self._active_days = np.count_nonzero(gains, axis=0)
+        varying = gains.std(axis=0) > 1e-9 * np.abs(gains.mean(axis=0))
+        tested = np.flatnonzero(varying & (self._active_days >= MIN_DAYS))
+        self._places = {approach: place for place, approach in enumerate(tested.tolist())}
+        self._over_flat = weigh(*trial.table.over_flat).of(tested)
+        self._over_holding = weigh(*trial.table.over_holding).of(tested)
+        self.evidence = self._over_flat.weaker(self._over_holding)
+        self._deflated = deflated_sharpe_ratios(gains[:, tested]) if len(tested) else []
+        self._overfitting = overfitting_probability(gains[:, tested]) if len(tested) > 1 else None
+
+    def luck_of(self, approach: int, best_of_luck: BestOfLuck, datasets: int) -> Luck:
+        trial = self._trial
+        luck = Luck(trial.dataset, len(trial.table.periods), len(trial.approaches))
+        luck.datasets = datasets
+        if (place := self._places.get(approach)) is None:
+            active = int(self._active_days[approach])
+            luck.too_short = luck.days < MIN_DAYS or 0 < active < MIN_DAYS
+            return luck
+        scores = np.array([self._over_flat.scores[place], self._over_holding.scores[place]])
+        flat, holding = best_of_luck.p_values(scores).tolist()
+        luck.approach = trial.approaches[approach]
+        luck.deflated_sharpe_ratio = self._deflated[place]
+        luck.overfitting_probability = self._overfitting
+        luck.spa_p_value = max(flat, holding)
+        luck.beats_flat, luck.beats_holding = flat < SIGNIFICANCE, holding < SIGNIFICANCE
+        luck.doubted = trial.doubted[approach]
+        luck.edge = luck.beats_flat and luck.beats_holding and not luck.doubted
+        return luck
+
+    def strongest(self, best_of_luck: BestOfLuck) -> int:
+        """The approach with the highest score, unless it is doubted and another has an edge."""
+        if not self._places:
+            return int(self._active_days.argmax())
+        tested, scores = list(self._places), self.evidence.scores
+        edges = best_of_luck.p_values(scores) < SIGNIFICANCE
+        edges &= ~np.array(self._trial.doubted)[tested]
+        return tested[int((np.where(edges, scores, -np.inf) if edges.any() else scores).argmax())]
+
+
+class LuckTest:
+    """One test over all the trials, so that one false edge anywhere is as rare as stated."""
+
+    def __init__(self, trials: Sequence[Trial], seed: int) -> None:
+        self._findings = [Findings(trial) for trial in trials]
+        self._best_of_luck = BestOfLuck([each.evidence for each in self._findings], seed)
+        self._datasets = sum(bool(trial.dataset) for trial in trials)
+
+    def luck(self, trial: int, approach: int | None = None) -> Luck:
+        """The verdict on one approach in a trial, or else on the trial's strongest."""
+        findings = self._findings[trial]
+        if approach is None:
+            approach = findings.strongest(self._best_of_luck)
+        return findings.luck_of(approach, self._best_of_luck, self._datasets)
+
+
+def assess_challengers(trials: Sequence[Trial], against: str, seed: int) -> list[Challenge]:
+    """Test every other approach against one, allowing for all the challengers and trials."""
+    evidence = [weigh(*trial.table.over_other) for trial in trials]
+    tested = [np.count_nonzero(each.table.over_other.gains, axis=0) >= MIN_DAYS for each in trials]
+    family = [each.of(columns) for each, columns in zip(evidence, tested, strict=True)]
+    best_of_luck = BestOfLuck(family, seed)
+    return [
+        challenge
+        for trial, each, long_enough in zip(trials, evidence, tested, strict=True)
+        for p_values in [np.where(long_enough, best_of_luck.p_values(each.scores), np.nan)]
+        for challenge in _challenges(trial, against, p_values)
+    ]
+
+
+def _challenges(trial: Trial, against: str, p_values: Floats) -> list[Challenge]:
+    leads = trial.table.over_other.gains.sum(axis=0).tolist()
+    return [
+        Challenge(
+            approach=approach,
+            against=against,
+            dataset=trial.dataset,
+            currency=trial.currency,
+            days=len(trial.table.periods),
+            lead=lead,
+            p_value=None if np.isnan(p_value) else p_value,
+            too_short=bool(np.isnan(p_value)),
+            doubted=doubted,
+            better=p_value < SIGNIFICANCE and not doubted,
         )
-    centred = scaled[:, sharpes.argmax()] - sharpe
-    centred /= centred.std()
-    skewness, kurtosis = np.mean(centred**3), np.mean(centred**4)
-    variance = max(1 - skewness * sharpe + (kurtosis - 1) / 4 * sharpe**2, 1e-12) / (days - 1)
-    return _NORMAL.cdf(float(sharpe - by_luck) / math.sqrt(variance))
-
-
-def _overfitting_probability(scaled: Floats) -> float:
-    """Bailey and others: how often the best on half of the days is below median on the rest."""
-    sections = np.array_split(scaled, _SECTIONS)
-    sizes = np.array([[len(section)] for section in sections])
-    sums = np.array([section.sum(axis=0) for section in sections])
-    squares = np.array([np.square(section).sum(axis=0) for section in sections])
-
-    def sharpes(chosen: list[int]) -> Floats:
-        mean = sums[chosen].sum(axis=0) / sizes[chosen].sum()
-        variance = squares[chosen].sum(axis=0) / sizes[chosen].sum() - mean**2
-        return np.asarray(mean / np.sqrt(np.maximum(variance, 1e-18)))
-
-    overfitted = []
-    for half in combinations(range(_SECTIONS), _SECTIONS // 2):
-        unseen = sharpes([section for section in range(_SECTIONS) if section not in half])
-        lead = np.sign(unseen[sharpes(list(half)).argmax()] - unseen).sum()
-        overfitted.append((1 - np.sign(lead)) / 2)  # Exactly at the median counts as half.
-    return float(np.mean(overfitted))
-
-
-def _spa_p_value(scaled: Floats, seed: int) -> float:
-    """Hansen's test that no approach is better than staying flat."""
-    if scaled.mean(axis=0).max() <= 0:
-        return 1.0  # Hansen's statistic stops at 0. That of `arch` does not.
-    from arch.bootstrap import SPA
-
-    # `arch` takes time quadratic in the days, so those of a long history are joined.
-    joined = math.ceil(len(scaled) / _MOST_PERIODS)
-    scaled = np.add.reduceat(scaled, np.arange(0, len(scaled), joined))
-    days = len(scaled)
-    # The columns are studentized already. Doing it again in each bootstrap, as `arch` would, lets
-    # an approach that rarely trades drown all others.
-    test = SPA(
-        np.zeros(days),
-        -scaled,
-        block_size=round(days ** (1 / 3)),
-        reps=_BOOTSTRAPS,
-        studentize=False,
-        seed=seed,
-    )
-    test.compute()
-    return float(test.pvalues["consistent"])
+        for approach, lead, p_value, doubted in zip(
+            trial.approaches, leads, p_values.tolist(), trial.doubted, strict=True
+        )
+        if approach != against
+    ]

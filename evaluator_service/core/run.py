@@ -1,90 +1,169 @@
-"""A whole evaluation: every approach on every data set, then the rating."""
+"""A whole evaluation: every approach on every data set, then the rating, portfolios and luck."""
 
 from collections.abc import Iterable
+from typing import Unpack
 
 from evaluator_service.core.dataset_state import DatasetState
 from evaluator_service.core.limits import (
     MAX_DAILY_GAINS,
     MAX_LUCK_DATASETS,
-    check_size,
     missing_pair,
 )
-from evaluator_service.core.luck import assess_luck
+from evaluator_service.core.luck import LuckTest, Trial, assess_challengers
+from evaluator_service.core.luck_gains import GainsRecorder
+from evaluator_service.core.portfolio_groups import currency_groups
+from evaluator_service.core.portfolio_roster import Roster, check_times_agree
+from evaluator_service.core.portfolio_rows import FinalRowReader, FinalRows
+from evaluator_service.core.portfolio_run import PortfolioRun
 from evaluator_service.core.rating import rate
 from evaluator_service.core.reports import build_reports
-from ticktree.datasets import Criteria, Dataset, Market, Samples
+from ticktree.datasets import Dataset, Market, Samples
 from ticktree.errors import InvalidInput, LimitExceeded
-from ticktree.results import Evaluation, standing
+from ticktree.options import EvaluateOptions, EvaluationPlan, Questions
+from ticktree.portfolios import Portfolio
+from ticktree.results import Evaluation, Luck, Report, standing
 
 
 class EvaluationRun:
     """Declare data sets, add their samples in any batches, and finish."""
 
-    def __init__(self, criteria: Criteria, *, luck: bool = False, seed: int = 0) -> None:
-        if seed < 0:
-            raise InvalidInput(f"seed must be 0 or more, not {seed}.")
-        self._criteria, self._luck, self._seed = criteria, luck, seed
-        self._books: dict[str, DatasetState] = {}
+    def __init__(self, questions: Questions) -> None:
+        self._questions, self._roster = questions, Roster()
+        self._keeps_days = questions.luck or questions.against is not None
+        self._states: list[DatasetState] = []
+        self._readers: list[FinalRowReader] = []
+        self._recorders: list[GainsRecorder] = []
+        self._portfolio_runs: dict[int, PortfolioRun] = {}
+        self._finished: set[int] = set()
+        self._other: int | None = None
+        self._timed: bool | None = None
         self._daily_gains = 0
 
     def declare(self, market: Market) -> None:
-        if market.name in self._books:
-            raise InvalidInput(f"The data set {market.name!r} is given twice.")
-        check_size(len(market.approaches), len(self._books) + 1)
-        if self._luck and len(self._books) >= MAX_LUCK_DATASETS:
+        if self._portfolio_runs:
+            raise InvalidInput("With an account, declare every data set before the first batch.")
+        if self._keeps_days and len(self._states) >= MAX_LUCK_DATASETS:
             raise LimitExceeded(f"The tests of luck take at most {MAX_LUCK_DATASETS} data sets.")
-        book = DatasetState(market, keep_daily_gains=self._luck)
-        first = next(iter(self._books.values()), book).market
-        for one, other in ((first, market), (market, first)):
-            if missing := set(one.approaches).difference(other.approaches):
-                raise missing_pair(min(missing), other.name)
-        self._books[market.name] = book
+        market = self._roster.declare(market)
+        self._states.append(DatasetState(market))
+        self._readers.append(FinalRowReader(self._states[-1]))
+        if (against := self._questions.against) is not None:
+            if against not in market.approaches:
+                raise missing_pair(against[:200], market.name)
+            if len(market.approaches) == 1:
+                raise InvalidInput(f"There is no other approach to test against {against!r}.")
+            self._other = market.approaches.index(against)
+        if self._keeps_days:
+            self._recorders.append(GainsRecorder(len(market.approaches), self._other))
 
-    def book(self, dataset: str) -> DatasetState:
-        if dataset not in self._books:
-            raise InvalidInput(f"The data set {dataset[:200]!r} was not declared.")
-        return self._books[dataset]
+    def samples(self, dataset: str) -> int:
+        return self._states[self._roster.place(dataset)].samples
 
     def add(self, dataset: str, samples: Samples) -> None:
-        book = self.book(dataset)
-        elsewhere = self._daily_gains - book.days * len(book.ledgers)
-        for _ in book.add_by_block(samples):
-            self._daily_gains = elsewhere + book.days * len(book.ledgers)
-            if self._luck and self._daily_gains > MAX_DAILY_GAINS:
-                raise LimitExceeded(
-                    f"The tests of luck take at most {MAX_DAILY_GAINS:,} days × approaches,"
-                    " and without times each sample is a day."
-                )
+        place = self._roster.place(dataset)
+        if place in self._finished:
+            raise InvalidInput(f"The data set {dataset!r} has samples after it was finished.")
+        samples = self._roster.in_order(place, samples)
+        if self._questions.account and len(samples):
+            self._timed = check_times_agree(self._timed, samples)
+            self._portfolio_runs = self._portfolio_runs or self._start_portfolios()
+        if self._keeps_days or self._portfolio_runs:
+            self._follow(place, self._readers[place].add(samples))
+        else:
+            self._states[place].add(samples)
+
+    def finish_dataset(self, dataset: str) -> None:
+        place = self._roster.place(dataset)
+        self._follow(place, self._readers[place].finish())
+        self._finished.add(place)
+        if self._portfolio_runs:
+            self._portfolio_runs[place].finish_market(place)
 
     def finish(self) -> Evaluation:
-        if not self._books:
+        if not self._states:
             raise InvalidInput("There are no data sets to evaluate.")
-        books = list(self._books.values())
-        for book in books:
-            if not book.samples:
-                raise InvalidInput(f"Data set {book.market.name!r} has no samples.")
-        place = {name: index for index, name in enumerate(books[0].market.approaches)}
-        reports = [report for book in books for report in build_reports(book, self._criteria)]
-        reports.sort(key=lambda report: place[report.approach])
-        luck = [
-            assess_luck(book.daily_gains(), book.market.approaches, seed=self._seed, dataset=name)
-            for name, book in self._books.items()
-            if self._luck
-        ]
-        return Evaluation(reports, rate(map(standing, reports)), luck)
+        for state in self._states:
+            if not state.samples:
+                raise InvalidInput(f"Data set {state.market.name!r} has no samples.")
+            self.finish_dataset(state.market.name)
+        by_market = [build_reports(state, self._questions.criteria) for state in self._states]
+        reports = [report for own in zip(*by_market, strict=True) for report in own]
+        evaluation = Evaluation(reports, rate(map(standing, reports)))
+        totals = {
+            run: run.finish(by_market) for run in dict.fromkeys(self._portfolio_runs.values())
+        }
+        for portfolios in totals.values():
+            evaluation.portfolios += sorted(portfolios, key=lambda portfolio: portfolio.rank)
+        if self._keeps_days:
+            self._test(evaluation, by_market, totals)
+        return evaluation
+
+    def _start_portfolios(self) -> dict[int, PortfolioRun]:
+        account = self._questions.account
+        assert account
+        groups = currency_groups(self._roster.markets, account)
+        runs = [PortfolioRun(each, self._states, account.capital, self._other) for each in groups]
+        return {market: run for run in runs for market in run.group.rates}
+
+    def _follow(self, place: int, booked: Iterable[FinalRows]) -> None:
+        for rows in booked:
+            if self._keeps_days:
+                self._daily_gains += len(rows.curves) * self._recorders[place].add(rows, rows.dates)
+                if self._daily_gains > MAX_DAILY_GAINS:
+                    raise LimitExceeded(
+                        f"The tests of luck take at most {MAX_DAILY_GAINS:,} days × approaches,"
+                        " and without times each sample is a day."
+                    )
+            if self._portfolio_runs:
+                self._portfolio_runs[place].add(place, rows, timed=bool(self._timed))
+
+    def _test(
+        self,
+        evaluation: Evaluation,
+        by_market: list[list[Report]],
+        totals: dict[PortfolioRun, list[Portfolio]],
+    ) -> None:
+        questions, markets = self._questions, self._roster.markets
+        approaches, trials = markets[0].approaches, []
+        for market, recorder, reports in zip(markets, self._recorders, by_market, strict=True):
+            table = recorder.table([report.tolerance for report in reports])
+            doubted = [report.objection is not None for report in reports]
+            trials.append(Trial(market.name, market.currency or "", approaches, table, doubted))
+        tables = [trial.table for trial in trials]
+        # The total of a single market is that market's trial again.
+        trial_of = {run: next(iter(run.group.rates)) for run in totals}
+        for run, portfolios in totals.items():
+            if len(run.group.rates) > 1:
+                trial_of[run] = len(trials)
+                doubted = [bool(portfolio.doubted_markets) for portfolio in portfolios]
+                trials.append(Trial("", run.group.currency, approaches, run.table(tables), doubted))
+        if questions.luck:
+            test = LuckTest(trials, questions.seed)
+            evaluation.luck = [test.luck(place) for place in range(len(markets))]
+            for run, portfolios in totals.items():
+                for approach, portfolio in enumerate(portfolios):
+                    _note_luck(portfolio, test.luck(trial_of[run], approach))
+        if questions.against is not None:
+            evaluation.challenges = assess_challengers(trials, questions.against, questions.seed)
+
+
+def _note_luck(portfolio: Portfolio, luck: Luck) -> None:
+    portfolio.spa_p_value, portfolio.edge = luck.spa_p_value, luck.edge
+    portfolio.deflated_sharpe_ratio = luck.deflated_sharpe_ratio
+    portfolio.overfitting_probability = luck.overfitting_probability
+    portfolio.too_short = luck.too_short
 
 
 def evaluate_datasets(
-    datasets: Iterable[Dataset],
-    *,
-    criteria: Criteria | None = None,
-    luck: bool = False,
-    seed: int = 0,
+    datasets: Iterable[Dataset], **options: Unpack[EvaluateOptions]
 ) -> Evaluation:
     """`Evaluator.evaluate`, in this process."""
-    study = EvaluationRun(criteria or Criteria(), luck=luck, seed=seed)
-    for dataset in datasets:
-        market, samples = dataset.split()
-        study.declare(market)
-        study.add(market.name, samples)
-    return study.finish()
+    plan = EvaluationPlan(datasets, **options)
+    run = EvaluationRun(plan.questions)
+    for market in plan.markets:
+        run.declare(market)
+    for turn in plan.turns():
+        run.add(turn.dataset, turn.samples)
+        if turn.last:
+            run.finish_dataset(turn.dataset)
+    return run.finish()

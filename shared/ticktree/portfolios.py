@@ -77,7 +77,7 @@ class Portfolio:
     gain_before_costs: float
     total_cost: float
     total_slippage: float
-    holding_gain: float
+    holding_profit: float
     trades: int
     percent_profitable: float | None
     profit_factor: float | None

@@ -1,6 +1,6 @@
 """What a search answers. docs/backtests.md defines each figure."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from statistics import NormalDist
 from typing import Any, Literal
 
@@ -39,18 +39,27 @@ class FinalStretch:
     settings: Settings
     from_ns: int
     report: Report
-    late_report: Report
+    # Standard errors by which it beats staying flat or holding, whichever is fewer.
     t_statistic: float | None
     series: Series = field(repr=False)
     dataset: Dataset = field(repr=False)
+
+    @property
+    def late_report(self) -> Report:
+        """The report with the net profit of fills that come one sample late."""
+        return replace(self.report, net_profit=self.report.late_net_profit)
+
+    @property
+    def confirmed(self) -> bool:
+        """Whether the gain is more than chance, and one that orders could have earned."""
+        return (self.t_statistic or 0) > LEAST_T_STATISTIC and self.report.objection is None
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain data, with the figures beside it."""
         return self.report.to_dict() | {
             "from_ns": self.from_ns,
             "t_statistic": self.t_statistic,
-            "late_net_profit": self.late_report.net_profit,
-            "late_gain_before_costs": self.late_report.gain_before_costs,
+            "confirmed": self.confirmed,
         }
 
 
@@ -77,8 +86,9 @@ class Tuning:
     @property
     def edge(self) -> bool:
         """Whether the search beat luck, and its choice then beat chance on every market."""
-        finals = self.final.values()
-        return self.luck.edge and all((f.t_statistic or 0) > LEAST_T_STATISTIC for f in finals)
+        doubted = any(r.objection for r in self.search.reports if r.approach == self.chosen)
+        confirmed = all(final.confirmed for final in self.final.values())
+        return self.luck.edge and confirmed and not doubted
 
     @property
     def final_evaluation(self) -> Evaluation:

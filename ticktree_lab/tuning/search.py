@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from evaluator_service.core.limits import check_size
-from evaluator_service.core.luck import assess_luck
+from evaluator_service.core.luck import LuckTest, Trial
+from evaluator_service.core.luck_gains import columns_of
 from ticktree.costs import Costs
 from ticktree.datasets import Criteria
 from ticktree.errors import InvalidInput
-from ticktree.results import Evaluation, Rating
+from ticktree.results import Evaluation, Luck, Rating
 from ticktree.settings import Settings, overlay
 from ticktree_lab.backtesting import periods, replay
 from ticktree_lab.backtesting.booking import BookedSamples
@@ -111,16 +112,13 @@ def tune(
             for series, stretch in zip(whole, stretches, strict=True)
             for winner in [replace(candidates[chosen], costs=stretch.costs)]
         ]
-        gains = [np.stack([own[name].gains for name in candidates], 1) for own in scores.values()]
-        pooled = periods.pool([each.dataset({}) for each in stretches], gains, rules.period_ns)
-        pooled, joined = periods.testable(pooled)
-        luck = assess_luck(pooled, list(candidates), seed=seed, dataset="search")
+        luck = _luck(stretches, scores, list(candidates), rules.period_ns, seed)
         sections = list(_sections(scores, candidates, chosen, rules))
         final = {series.name: each.result() for series, each in zip(whole, finals, strict=True)}
 
-    period_ns = joined * rules.period_ns
+    given = frozenset(options)
     return ExplainedTuning(
-        method, candidates, chosen, search, sections, period_ns, luck, final, frozenset(options)
+        method, candidates, chosen, search, sections, rules.period_ns, luck, final, given
     )
 
 
@@ -195,6 +193,16 @@ def _rate(
     return Evaluation(reports, rank(reports, evaluator=evaluator))
 
 
+def _luck(
+    stretches: list[Stretch], scores: Scores, names: list[str], period_ns: int, seed: int
+) -> Luck:
+    """One test of all the candidates, on their gains pooled over the markets."""
+    tables = [columns_of([own[name].gains for name in names]) for own in scores.values()]
+    pooled = periods.pool([each.dataset({}) for each in stretches], tables, period_ns)
+    doubted = [any(own[name].reports[-1].objection for own in scores.values()) for name in names]
+    return LuckTest([Trial("search", "", names, pooled, doubted)], seed).luck(0)
+
+
 def _first(rating: Rating) -> str:
     return str(rating.best or rating.nearest)
 
@@ -223,14 +231,9 @@ def _final(series: Series, first_row: int, settings: Settings, rules: Rules) -> 
     # Booking needs only the last good price before the stretch, and what came since.
     lead = start - 1 - int(sampling.flagged[:start][::-1].argmin())
     booked = BookedSamples.of(series, sampling.rows[lead:], sampling.flagged[lead:])
-    on_time, late = (
-        booked.dataset({label(settings): held}, settings.costs, settings.size, start - lead)
-        for held in (booked.filled(targets[lead:]), booked.filled_late(targets[lead:]))
-    )
-    report, late_report = (
-        evaluate(each, criteria=rules.criteria, evaluator=rules.evaluator).reports[0]
-        for each in (on_time, late)
-    )
+    held = {label(settings): booked.filled(targets[lead:])}
+    dataset = booked.dataset(held, settings.costs, settings.size, start - lead)
+    (report,) = evaluate(dataset, criteria=rules.criteria, evaluator=rules.evaluator).reports
     from_ns = int(series.ticks.times_ns[sampling.rows[start]])
-    t_statistic = periods.t_statistic(periods.period_gains(on_time, rules.period_ns)[:, 0])
-    return FinalStretch(settings, from_ns, report, late_report, t_statistic, series, on_time)
+    t_statistic = periods.weaker_t_statistic(periods.period_gains(dataset, rules.period_ns))
+    return FinalStretch(settings, from_ns, report, t_statistic, series, dataset)

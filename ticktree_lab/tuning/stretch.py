@@ -4,23 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import Floats
-from evaluator_service.core.dataset_state import DatasetState
+from evaluator_service.core.luck_gains import GainsTable, column_of
 from evaluator_service.core.reports import build_reports
 from ticktree.costs import Costs
-from ticktree.datasets import Column, Criteria, Dataset, Market, Samples
-from ticktree.durations import DAY
+from ticktree.datasets import OPTIONAL_COLUMNS, TERMS, Column, Criteria, Dataset, Market, Samples
 from ticktree.results import Report
 from ticktree.settings import Settings, Unit
 from ticktree.ticks import Ticks
 from ticktree_lab.backtesting import replay
-from ticktree_lab.backtesting.booking import BookedSamples, accepted_ticks
-from ticktree_lab.backtesting.periods import period_gains
+from ticktree_lab.backtesting.booking import BookedSamples
+from ticktree_lab.backtesting.periods import PeriodLedger
 from ticktree_lab.backtesting.series import Series
 from ticktree_lab.tuning.grid import label
 
@@ -34,7 +33,7 @@ class Score(NamedTuple):
     """One candidate on one market: its report at the end of each section, and its period gains."""
 
     reports: list[Report]
-    gains: Floats
+    gains: GainsTable
 
 
 class Rules(NamedTuple):
@@ -67,7 +66,7 @@ class Stretch:
         self._in_force = {}
         self._accepted: dict[int, Ticks] = {}
         for bar_ns, sampling in samplings.items():
-            self._accepted[bar_ns] = accepted_ticks(series.ticks, sampling.rows)
+            self._accepted[bar_ns] = series.ticks.take(sampling.rows)
             decided = np.zeros(count, np.intp)
             decided[sampling.rows[1:]] = 1
             self._in_force[bar_ns] = self._booked.filled(np.cumsum(decided)[rows])
@@ -108,21 +107,19 @@ class Stretch:
         return replay.cross_validate(variants, self._accepted[bar_ns], bounds)
 
     def _book(self, positions: Mapping[str, Column]) -> dict[str, Score]:
-        rules, dataset = self._rules, self.dataset(positions)
-        market, samples = dataset.split()
+        rules = self._rules
+        market, samples = self.dataset(positions).split()
         sections = [samples[start:stop] for start, stop in pairwise(self._cuts)]
-        if rules.evaluator is None:
-            book, by_section = DatasetState(market, keep_daily_gains=True), []
-            for section in sections:
-                book.add(section)
-                by_section.append(build_reports(book, rules.criteria))
-        else:
+        ledger, by_section = PeriodLedger(market, rules.period_ns), []
+        for section in sections:
+            ledger.add(section)
+            if rules.evaluator is None:
+                by_section.append(build_reports(ledger.state, rules.criteria))
+        if rules.evaluator is not None:  # A server keeps no gains by period, so it only reports.
             by_section = _tracked(rules.evaluator, market, sections, rules.criteria)
-        # A server keeps no gains by period, and the book's are by day.
-        kept = rules.evaluator is None and rules.period_ns == DAY
-        gains = book.daily_gains() if kept else period_gains(dataset, rules.period_ns)
+        gains = ledger.finish()
         return {
-            name: Score([reports[place] for reports in by_section], gains[:, place])
+            name: Score([reports[place] for reports in by_section], column_of(gains, place))
             for place, name in enumerate(positions)
         }
 
@@ -131,22 +128,15 @@ def _tracked(
     evaluator: "Evaluator", market: Market, sections: list[Samples], criteria: Criteria
 ) -> list[list[Report]]:
     """The running reports after each section. Each call is a stream, so replicas take turns."""
-    assert market.position_limit is not None
+    terms: Any = {name: getattr(market, name) for name in TERMS}
     with evaluator.track(
-        approaches=market.approaches,
-        dataset=market.name,
-        costs=market.costs,
-        position_limit=market.position_limit,
-        criteria=criteria,
+        approaches=market.approaches, dataset=market.name, criteria=criteria, **terms
     ) as tracker:
         return [
             tracker.add(
                 each.prices,
                 dict(zip(market.approaches, each.positions, strict=True)),
-                times=each.times,
-                bids=each.bids,
-                asks=each.asks,
-                rebase=each.rebase,
+                **{name: getattr(each, name) for name in OPTIONAL_COLUMNS},
             )
             for each in sections
         ]

@@ -1,15 +1,22 @@
-"""What the blocking and asyncio `Track` clients share: the progress that outlives a stream."""
+"""Running reports on one data set, and what a tracker of many shares with it."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any, TypedDict, Unpack
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
+from datetime import date
+from typing import Any, Self, TypedDict, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from ticktree.client.connection import Connection
+from ticktree.client.evaluator_outbox import Key, Outbox, Parcel
+from ticktree.client.evaluator_stream import TrackStream
 from ticktree.costs import Costs
 from ticktree.datasets import (
     DEFAULT_APPROACH,
     DEFAULT_DATASET,
+    OPTIONAL_COLUMNS,
     Columns,
     Criteria,
     Dataset,
@@ -17,20 +24,39 @@ from ticktree.datasets import (
     Samples,
 )
 from ticktree.errors import InvalidInput
+from ticktree.fills import Fills
+from ticktree.options import in_order
 from ticktree.results import Report
 from ticktree.v1 import evaluator_pb2 as pb
+from ticktree.v1.evaluator_pb2_grpc import EvaluatorServiceStub
 from ticktree.wire import evaluator as messages
 
+# What a single value of a column can be.
+SCALARS = (float, int, np.generic, date)
+# The columns that each approach has its own of.
+BY_APPROACH = ("positions", "fills")
+_COLUMNS = frozenset(("prices", *BY_APPROACH, *OPTIONAL_COLUMNS))
 
-class TrackOptions(TypedDict, total=False):
-    """`approaches` defaults to one, and `checkpoint` is that of a tracker to go on from."""
 
-    approaches: tuple[str, ...] | list[str]
-    dataset: str
+class MarketTerms(TypedDict, total=False):
+    """The terms of a tracked market. `Dataset` explains each."""
+
     costs: Costs
     position_limit: float
     max_gain: float
     min_gain: float
+    fee_per_order: float
+    borrow_rate: float
+    day_end: str
+    currency: str
+    spread_charged: bool
+
+
+class TrackOptions(MarketTerms, total=False):
+    """`approaches` defaults to one, and `checkpoint` is that of a tracker to go on from."""
+
+    approaches: tuple[str, ...] | list[str]
+    dataset: str
     criteria: Criteria
     checkpoint: bytes
 
@@ -42,61 +68,175 @@ class SampleColumns(TypedDict, total=False):
     bids: ArrayLike | None
     asks: ArrayLike | None
     rebase: ArrayLike | None
-    fills: Columns | None
+    fills: Columns | Fills | Mapping[str, Fills | ArrayLike] | None
+    funding_rates: ArrayLike | None
+    dividends: ArrayLike | None
+    splits: ArrayLike | None
 
 
-class TrackProgress:
-    """The last reply holds the whole state, so any request can be sent again to any replica."""
+def is_named(columns: Any) -> bool:
+    """Whether this is a mapping or a data frame."""
+    return isinstance(columns, Mapping) or hasattr(columns, "columns")
 
-    def __init__(self, name: str, **options: Unpack[TrackOptions]) -> None:
-        declared: dict[str, Any] = dict(options)
-        self._reply = pb.TrackResponse(checkpoint=declared.pop("checkpoint", b""))
-        criteria = messages.criteria_to_proto(declared.pop("criteria", None))
-        approaches = tuple(declared.pop("approaches", [DEFAULT_APPROACH]))
-        self._market = Market(declared.pop("dataset", DEFAULT_DATASET), approaches, **declared)
-        dataset = messages.market_to_proto(self._market)
-        self._start = pb.TrackStart(name=name, dataset=dataset, criteria=criteria)
+
+def samples_of(market: Market, given: Mapping[str, Any]) -> Samples:
+    """A call's columns, with the approaches in the market's order."""
+    approaches, given = market.approaches, dict(given)
+    if len(approaches) == 1:
+        for name in BY_APPROACH:
+            if name in given and not is_named(given[name]):
+                given[name] = {approaches[0]: given[name]}
+    found, samples = Dataset(market.name, day_end=market.day_end, **given).split()
+    if found.approaches == approaches:
+        return samples
+    if set(found.approaches) != set(approaches):
+        raise InvalidInput(f"positions or fills must be given for each of {list(approaches)}.")
+    return in_order(samples, found.approaches, approaches)
+
+
+def by_name(columns: Mapping[Key, list[Any]]) -> dict[str, Any]:
+    """A parcel's columns as `Dataset` takes them."""
+    given: dict[str, Any] = {}
+    for (name, approach), values in columns.items():
+        if approach is None:
+            given[name] = values
+        else:
+            given.setdefault(name, {})[approach] = values
+    return given
+
+
+class BaseTracker(ABC):
+    """Use a tracker from one thread at a time."""
+
+    def __init__(
+        self, stub: EvaluatorServiceStub, connection: Connection, start: pb.TrackStart
+    ) -> None:
+        self._stream = TrackStream(stub, connection, start)
+        self._outbox = Outbox(self._deliver)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Wait for all that was sent to be counted, and end the stream."""
+        try:
+            self._outbox.close()
+        finally:
+            self._stream.hang_up(patience=1.0)
+
+    def flush(self) -> None:
+        """Wait until all that was sent has been counted."""
+        self._outbox.flush()
 
     @property
     def samples(self) -> int:
         """How many samples have been counted."""
-        return self._reply.samples
+        return self._stream.reply.samples
+
+    @property
+    def full(self) -> bool:
+        """Whether so many samples await the server that the next `send` would wait for them."""
+        return self._outbox.full
+
+    def _add(self, prices: Any, positions: Any, columns: Mapping[str, Any]) -> None:
+        self.flush()
+        self._deliver(self._parcel(_given(prices, positions, columns)))
+
+    def _send(self, prices: Any, positions: Any, columns: Mapping[str, Any]) -> None:
+        parcel = self._parcel(_given(prices, positions, columns))
+        self._outbox.post(parcel if parcel.arguments is None else deepcopy(parcel))
+
+    def _deliver(self, parcel: Parcel) -> None:
+        self._stream.exchange(self._requests(parcel))
+
+    @abstractmethod
+    def _parcel(self, given: dict[str, Any]) -> Parcel: ...
+
+    @abstractmethod
+    def _requests(self, parcel: Parcel) -> Iterable[pb.TrackRequest]: ...
+
+
+def _given(prices: Any, positions: Any, columns: Mapping[str, Any]) -> dict[str, Any]:
+    if not _COLUMNS.issuperset(columns):
+        raise TypeError(f"A sample has no column called {min(columns.keys() - _COLUMNS)!r}.")
+    everything = {"prices": prices, "positions": positions, **columns}
+    return {name: value for name, value in everything.items() if value is not None}
+
+
+class Tracker(BaseTracker):
+    """Running reports on one data set, which move to another replica by themselves.
+
+    Use it from one thread at a time.
+    """
+
+    def __init__(
+        self,
+        stub: EvaluatorServiceStub,
+        connection: Connection,
+        name: str,
+        **options: Unpack[TrackOptions],
+    ) -> None:
+        terms: dict[str, Any] = dict(options)
+        start = pb.TrackStart(
+            name=name,
+            criteria=messages.criteria_to_proto(terms.pop("criteria", None)),
+            checkpoint=terms.pop("checkpoint", b""),
+        )
+        approaches = tuple(terms.pop("approaches", [DEFAULT_APPROACH]))
+        self._market = Market(terms.pop("dataset", DEFAULT_DATASET), approaches, **terms)
+        start.dataset.CopyFrom(messages.market_to_proto(self._market))
+        super().__init__(stub, connection, start)
 
     @property
     def checkpoint(self) -> bytes:
-        """Keep this to go on in another process."""
-        return self._reply.checkpoint
+        """The state after the samples counted so far. Keep this to go on in another process."""
+        return self._stream.reply.checkpoint
 
     @property
     def reports(self) -> list[Report]:
-        """One for each approach, once there is a sample."""
-        return [messages.report_from_proto(report) for report in self._reply.reports]
+        """One for each approach on the samples counted so far, once there is one."""
+        return [messages.report_from_proto(report) for report in self._stream.reply.reports]
 
-    def _opening(self, request: pb.TrackRequest) -> pb.TrackRequest:
-        """The request as the first of a new stream."""
-        self._start.checkpoint = self.checkpoint
-        opening = pb.TrackRequest(start=self._start)
-        opening.MergeFrom(request)
-        return opening
+    def add(
+        self,
+        prices: ArrayLike | None,
+        positions: Columns | None = None,
+        **columns: Unpack[SampleColumns],
+    ) -> list[Report]:
+        """Count one sample or many, and return the reports. After an error, none is counted."""
+        self._add(prices, positions, columns)
+        return self.reports
 
-    def _samples(self, prices: ArrayLike, positions: Columns, columns: SampleColumns) -> Samples:
-        approaches = self._market.approaches
-        if len(approaches) == 1 and not (
-            isinstance(positions, Mapping) or hasattr(positions, "columns")
-        ):
-            positions = {approaches[0]: positions}
-        given, samples = Dataset(self._market.name, prices, positions, **columns).split()
-        if set(given.approaches) != set(approaches):
-            raise InvalidInput(f"positions must have a column for each of {list(approaches)}.")
-        place = {name: number for number, name in enumerate(given.approaches)}
-        return replace(
-            samples,
-            positions=[samples.positions[place[name]] for name in approaches],
-            fills=[samples.fills[place[name]] for name in approaches if samples.fills],
-        )
+    def send(
+        self,
+        prices: ArrayLike | None,
+        positions: Columns | None = None,
+        **columns: Unpack[SampleColumns],
+    ) -> None:
+        """`add` without waiting. If the server refuses the samples, a later call raises that."""
+        self._send(prices, positions, columns)
 
-    def _requests(self, samples: Samples) -> Iterator[pb.TrackRequest]:
+    def _parcel(self, given: dict[str, Any]) -> Parcel:
+        columns: dict[Key, list[Any]] = {}
+        for name, value in given.items():
+            if isinstance(value, SCALARS):
+                columns[name, None] = [value]
+            elif name in BY_APPROACH and isinstance(value, dict) and are_scalars(value.values()):
+                columns |= {(name, approach): [each] for approach, each in value.items()}
+            else:
+                return Parcel(np.size(given.get("prices", given.get("bids", 0))), {}, given)
+        return Parcel(1, columns)
+
+    def _requests(self, parcel: Parcel) -> Iterator[pb.TrackRequest]:
+        samples = samples_of(self._market, parcel.arguments or by_name(parcel.columns))
         for first_index, part in messages.batches(samples, self.samples):
             request = pb.TrackRequest()
             request.batch.MergeFromString(b"".join(messages.batch_parts(first_index, part)))
             yield request
+
+
+def are_scalars(values: Iterable[Any]) -> bool:
+    return all(issubclass(kind, SCALARS) for kind in set(map(type, values)))

@@ -95,7 +95,7 @@ class Portfolio(_message.Message):
     GAIN_BEFORE_COSTS_FIELD_NUMBER: _builtins.int
     TOTAL_COST_FIELD_NUMBER: _builtins.int
     TOTAL_SLIPPAGE_FIELD_NUMBER: _builtins.int
-    HOLDING_GAIN_FIELD_NUMBER: _builtins.int
+    HOLDING_PROFIT_FIELD_NUMBER: _builtins.int
     TRADES_FIELD_NUMBER: _builtins.int
     PERCENT_PROFITABLE_FIELD_NUMBER: _builtins.int
     PROFIT_FACTOR_FIELD_NUMBER: _builtins.int
@@ -133,7 +133,7 @@ class Portfolio(_message.Message):
     """Fees, in money, as a negative number."""
     total_slippage: _builtins.float
     """Slippage, in money, negative when it was paid."""
-    holding_gain: _builtins.float
+    holding_profit: _builtins.float
     """What holding the approach's average position in each data set would have gained, in money."""
     trades: _builtins.int
     """The trades in all the data sets."""
@@ -195,7 +195,7 @@ class Portfolio(_message.Message):
         gain_before_costs: _builtins.float = ...,
         total_cost: _builtins.float = ...,
         total_slippage: _builtins.float = ...,
-        holding_gain: _builtins.float = ...,
+        holding_profit: _builtins.float = ...,
         trades: _builtins.int = ...,
         percent_profitable: _builtins.float | None = ...,
         profit_factor: _builtins.float | None = ...,
@@ -218,7 +218,7 @@ class Portfolio(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_deflated_sharpe_ratio", b"_deflated_sharpe_ratio", "_overfitting_probability", b"_overfitting_probability", "_percent_profitable", b"_percent_profitable", "_profit_factor", b"_profit_factor", "_sharpe_ratio", b"_sharpe_ratio", "_sortino_ratio", b"_sortino_ratio", "_spa_p_value", b"_spa_p_value", "deflated_sharpe_ratio", b"deflated_sharpe_ratio", "overfitting_probability", b"overfitting_probability", "percent_profitable", b"percent_profitable", "profit_factor", b"profit_factor", "returns", b"returns", "sharpe_ratio", b"sharpe_ratio", "sortino_ratio", b"sortino_ratio", "spa_p_value", b"spa_p_value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deflated_sharpe_ratio", b"_deflated_sharpe_ratio", "_overfitting_probability", b"_overfitting_probability", "_percent_profitable", b"_percent_profitable", "_profit_factor", b"_profit_factor", "_sharpe_ratio", b"_sharpe_ratio", "_sortino_ratio", b"_sortino_ratio", "_spa_p_value", b"_spa_p_value", "approach", b"approach", "before_costs", b"before_costs", "currency", b"currency", "current_drawdown", b"current_drawdown", "datasets", b"datasets", "days", b"days", "deflated_sharpe_ratio", b"deflated_sharpe_ratio", "doubted_markets", b"doubted_markets", "drawdown_days", b"drawdown_days", "drawdown_recovered", b"drawdown_recovered", "edge", b"edge", "gain_before_costs", b"gain_before_costs", "holding_gain", b"holding_gain", "max_drawdown", b"max_drawdown", "net_profit", b"net_profit", "net_profits", b"net_profits", "overfitting_probability", b"overfitting_probability", "percent_profitable", b"percent_profitable", "profit_factor", b"profit_factor", "rank", b"rank", "returns", b"returns", "shares", b"shares", "sharpe_ratio", b"sharpe_ratio", "sortino_ratio", b"sortino_ratio", "spa_p_value", b"spa_p_value", "too_short", b"too_short", "total_cost", b"total_cost", "total_slippage", b"total_slippage", "trades", b"trades"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deflated_sharpe_ratio", b"_deflated_sharpe_ratio", "_overfitting_probability", b"_overfitting_probability", "_percent_profitable", b"_percent_profitable", "_profit_factor", b"_profit_factor", "_sharpe_ratio", b"_sharpe_ratio", "_sortino_ratio", b"_sortino_ratio", "_spa_p_value", b"_spa_p_value", "approach", b"approach", "before_costs", b"before_costs", "currency", b"currency", "current_drawdown", b"current_drawdown", "datasets", b"datasets", "days", b"days", "deflated_sharpe_ratio", b"deflated_sharpe_ratio", "doubted_markets", b"doubted_markets", "drawdown_days", b"drawdown_days", "drawdown_recovered", b"drawdown_recovered", "edge", b"edge", "gain_before_costs", b"gain_before_costs", "holding_profit", b"holding_profit", "max_drawdown", b"max_drawdown", "net_profit", b"net_profit", "net_profits", b"net_profits", "overfitting_probability", b"overfitting_probability", "percent_profitable", b"percent_profitable", "profit_factor", b"profit_factor", "rank", b"rank", "returns", b"returns", "shares", b"shares", "sharpe_ratio", b"sharpe_ratio", "sortino_ratio", b"sortino_ratio", "spa_p_value", b"spa_p_value", "too_short", b"too_short", "total_cost", b"total_cost", "total_slippage", b"total_slippage", "trades", b"trades"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deflated_sharpe_ratio: _TypeAlias = _typing.Literal["deflated_sharpe_ratio"]  # noqa: Y015
     _WhichOneofArgType__deflated_sharpe_ratio: _TypeAlias = _typing.Literal["_deflated_sharpe_ratio", b"_deflated_sharpe_ratio"]  # noqa: Y015

@@ -8,12 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ticktree.datasets import OPTIONAL_COLUMNS, Column, Criteria, Dataset, Market, Samples
+from ticktree.datasets import OPTIONAL_COLUMNS, Column, Criteria, Market, Samples
 from ticktree.errors import InvalidInput, LimitExceeded
 from ticktree.fills import JoinedFills
 from ticktree.results import (
     Condition,
-    Evaluation,
     Luck,
     OpenTrade,
     RatedApproach,
@@ -166,34 +165,6 @@ def samples_from_proto(batch: pb.SampleBatch) -> Samples:
     )
 
 
-class EvaluateRequests:
-    """The messages of one `Evaluate` call, which can be gone through again for a retry."""
-
-    def __init__(
-        self,
-        datasets: Dataset | Iterable[Dataset],
-        criteria: Criteria | None,
-        luck: bool,
-        seed: int,
-    ) -> None:
-        if not 0 <= seed < 2**63:
-            raise InvalidInput(f"seed must be from 0 to 2⁶³ − 1, not {seed}.")
-        options = pb.EvaluateOptions(criteria=criteria_to_proto(criteria), luck=luck, seed=seed)
-        self._opening = pb.EvaluateRequest(options=options)
-        listed = [datasets] if isinstance(datasets, Dataset) else datasets
-        parts = (dataset.split() for dataset in listed)
-        self._datasets = [(market_to_proto(market), samples) for market, samples in parts]
-
-    def __iter__(self) -> Iterator[bytes]:
-        """Their wire forms. Making messages of the batches would copy them three times more."""
-        yield self._opening.SerializeToString()
-        for market, samples in self._datasets:
-            yield pb.EvaluateRequest(datasets=[market]).SerializeToString()
-            for first_index, part in batches(samples, 0):
-                batch = batch_parts(first_index, part, market.name)
-                yield b"".join(columns.field(pb.EvaluateRequest, "batch", batch))
-
-
 def rank_requests(reports: Iterable[Report]) -> list[pb.RankRequest]:
     """Only the fields that the rating reads are sent."""
     standings: Iterator[Any] = (standing(report)._asdict() for report in reports)
@@ -257,17 +228,3 @@ def rating_pages(rating: Rating) -> Iterator[pb.Rating]:
 def rating_from_pages(pages: Sequence[pb.RankResponse] | Sequence[pb.EvaluateResponse]) -> Rating:
     rated = [read_result(RatedApproach, each) for page in pages for each in page.rating.approaches]
     return replace(read_result(Rating, pages[0].rating), approaches=rated)
-
-
-def evaluation_pages(evaluation: Evaluation) -> Iterator[pb.EvaluateResponse]:
-    ratings, luck = rating_pages(evaluation.rating), in_pages(map(result_values, evaluation.luck))
-    for reports in in_pages(map(report_values, evaluation.reports)):
-        yield pb.EvaluateResponse(reports=reports, rating=next(ratings, None), luck=next(luck, []))
-
-
-def evaluation_from_pages(pages: Sequence[pb.EvaluateResponse]) -> Evaluation:
-    return Evaluation(
-        [report_from_proto(report) for page in pages for report in page.reports],
-        rating_from_pages(pages),
-        [read_result(Luck, luck) for page in pages for luck in page.luck],
-    )

@@ -119,9 +119,9 @@ def test_when_everything_loses_the_choice_is_to_stay_flat():
     assert "stays flat" in result.verdict
 
 
-def test_decades_of_days_are_joined_for_the_tests_of_luck():
+def test_decades_are_tested_for_luck_by_the_day():
     result = tune(PRICES, TIMES[0] - DAY * np.arange(10_000)[::-1], bar="1d", threshold_bps=2)
-    assert (result.luck.days, result.period_ns, result.edge) == (1000, 8 * DAY, True)
+    assert (result.luck.days, result.period_ns, result.edge) == (8000, DAY, True)
     assert "before costs" in result.verdict
 
 
@@ -161,10 +161,10 @@ def test_the_options_replace_an_earlier_search_and_leave_the_size_alone(style):
     assert updated == replace(result.settings, size=10_000)
 
 
-def test_the_verdict_names_bid_ask_bounce():
+def test_bid_ask_bounce_is_no_edge():
     prices = 100 + 0.01 * np.random.default_rng(0).choice([-1, 1], len(TIMES))
     result = tune(prices, TIMES, bar="2m", threshold_bps=0.5, cost_bps=0.1)
-    assert "looks like bid-ask bounce" in result.verdict
+    assert (result.luck.beats_flat, result.luck.doubted, result.edge) == (True, True, False)
 
 
 def test_a_notebook_shows_the_verdict(planted):
