@@ -5,7 +5,7 @@ from time import time_ns as clock_ns
 from typing import Any
 
 from ticktree.settings import LARGEST
-from ticktree.ticks import CLOCK_TOLERANCE_NS
+from ticktree.ticks import CLOCK_TOLERANCE_NS, plain_price
 from ticktree.v1 import decision_pb2
 
 # A tick's optional values, by their keywords of `on_price`.
@@ -35,16 +35,22 @@ class Trigger:
             message.position_up,
         )
 
-    def covers(self, values: TickValues) -> bool:
-        """Whether these leave the decision to the price. Of any other column, the server judges."""
+    def deciding_price(self, price: float, values: TickValues) -> float | None:
+        """The price to compare with the levels: with quotes, their mid.
+
+        It is None if the tick's other values leave the decision to the server, as any column but
+        the quotes and the held position does.
+        """
         for keyword, value in values.items():
             if keyword == "held_position":
                 same_side = (value > 0, value < 0) == (self.held > 0, self.held < 0)
                 if not (same_side and math.isfinite(value)):
-                    return False
+                    return None
             elif not (keyword in ("bid", "ask") and abs(value) < LARGEST):
-                return False
-        return True
+                return None
+        if "bid" in values and abs(price) < LARGEST:
+            return plain_price(price, values["bid"], values["ask"])
+        return price
 
     def position_after(self, time_ns: int, sequence: int, price: float) -> float | None:
         """None if only the server can say, as for a tick that it would skip or refuse."""

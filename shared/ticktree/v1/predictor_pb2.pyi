@@ -315,7 +315,7 @@ class TickBatch(_message.Message):
 
     @_builtins.property
     def prices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """Prices in the quote currency; mids where quotes are given."""
+        """Prices in the quote currency. Where a tick has a sound bid and ask, their mid is used instead."""
 
     @_builtins.property
     def sequences(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:

@@ -219,3 +219,17 @@ def test_a_value_that_no_column_can_hold_is_refused_and_the_feed_goes_on(client,
             feed.on_price(NEXT_NS, 100.60, bids=1, asks=2)
         assert feed.on_price(NEXT_NS, 100.60) == 1
     assert client.get(name).ticks == 4
+
+
+def test_a_trigger_judges_a_quoted_tick_by_its_mid_as_the_server_does(client):
+    name = client.create(uuid.uuid4().hex, style="aggressive", threshold_bps=0.5).name
+    mids = 100 + 0.02 * np.cumsum(np.resize([1, 1, 1, 1, -1, -1, -1, -1], 240))
+    trades = mids + np.random.default_rng(0).choice([-0.05, 0.05], len(mids))
+    times, corrections, positions = MONDAY_NS + SECOND * np.arange(len(mids)), [], set()
+    with client.live(name, on_correction=corrections.append) as feed:
+        for time_ns, trade, mid in zip(times, trades, mids, strict=True):
+            positions.add(position := feed.on_price(time_ns, trade, bid=mid - 0.05, ask=mid + 0.05))
+            feed.flush()
+            assert (feed.decision.position, feed.decision.price) == (position, pytest.approx(mid))
+    assert not corrections
+    assert {1, -1} <= positions
