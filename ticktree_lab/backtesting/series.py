@@ -1,72 +1,99 @@
 """One market's ticks, from a file, a data frame or columns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from ticktree.datasets import DEFAULT_DATASET, nanoseconds
+from ticktree import ticks as tick_table
+from ticktree.datasets import DEFAULT_DATASET
 from ticktree.durations import MINUTE
 from ticktree.errors import InvalidInput
+from ticktree.inputs import check_indexes, index_times, nanoseconds
 from ticktree.settings import Settings
 from ticktree.ticks import Ticks
-from ticktree_lab.files import vocabulary
+from ticktree_lab import files
+from ticktree_lab.files.trading_days import find_day_end
 
-COLUMNS = ("bids", "asks", "held_positions", "rebase")
-_ROLES = {
-    "prices": vocabulary.CLOSE,
-    "bids": vocabulary.BID,
-    "asks": vocabulary.ASK,
-    "held_positions": vocabulary.HELD,
-    "rebase": vocabulary.REBASE,
-}
+# The columns that may be given beside the prices and their times.
+COLUMNS = tuple(name for name in tick_table.COLUMNS if name not in ("times_ns", "prices"))
 # Prices with no times are spaced so that a warm-up ends by its count of moves, not by its day.
 _UNTIMED_STEP_NS = 2 * MINUTE
 
 
 @dataclass(frozen=True)
-class Series:
+class TickSeries:
     """Ticks, oldest first. Unless `timed`, their times are stand-ins that are never shown."""
 
     name: str
     ticks: Ticks
     timed: bool = True
     notes: tuple[str, ...] = ()
+    # When the trading day ends, if that is not at midnight in UTC.
+    day_end: str | None = None
 
     def check_times_for(self, settings: Settings) -> None:
+        """Refuse settings that go by the clock, if there are no times."""
         timely = {"bar": settings.bar_ns, "max_gap": settings.gap_ns, "hours": settings.hours}
         for name, value in timely.items():
             if value and not self.timed:
                 raise InvalidInput(f"{name} needs times, and {self.name} has none.")
 
 
-def series_of(prices: Any, times: Any = None, name: str | None = None, **columns: Any) -> Series:
-    """`prices` is a path, a `PriceFile`, `Ticks`, a data frame, or one column."""
-    if isinstance(prices, str | PathLike):
-        from ticktree_lab.files import read_prices
+Series = TickSeries
 
-        prices = read_prices(prices)
+
+def series_of(
+    prices: Any,
+    times: Any = None,
+    name: str | None = None,
+    day_end: str | None = None,
+    **columns: Any,
+) -> TickSeries:
+    """`prices` is a path, a data frame, a `PriceFile`, `Ticks`, or one column.
+
+    `times` and `columns` take the place of those that `prices` has.
+    """
     given = {key: value for key, value in (columns | {"times": times}).items() if value is not None}
-    found: dict[str, Any]
-    if hasattr(prices, "times_ns"):
-        found = {key: getattr(prices, key, None) for key in ("prices", "sequences", *COLUMNS)}
-        found["times"], name = prices.times_ns, name or getattr(prices, "name", None)
-    elif hasattr(prices, "columns"):
-        found = _frame_columns(prices, want_times=times is None)
-    else:
-        found = {"prices": prices, "times": _index_times(prices)}
-    _check_indexes(prices, given)
-    found |= given
-    name = name or DEFAULT_DATASET
+    check_indexes(prices, given)
+    if hasattr(prices, "columns"):
+        options = files.ReadOptions(time_column=None if times is None else "none", day_end=day_end)
+        rows, prices = len(prices), files.read_prices(prices, options)
+        given = {key: _beside(value, key, rows, prices) for key, value in given.items()}
+    elif isinstance(prices, str | PathLike):
+        prices = files.read_prices(prices, files.ReadOptions(day_end=day_end))
 
-    times, values = found.pop("times"), found.pop("prices")
+    notes: tuple[str, ...] = ()
+    if hasattr(prices, "tick_columns"):
+        found = {"prices": prices.prices, "times": prices.times_ns, **prices.tick_columns}
+        name, notes, day_end = name or prices.name, prices.notes, day_end or prices.day_end
+    elif isinstance(prices, Ticks):
+        found = prices._asdict()
+        found["times"] = found.pop("times_ns")
+    else:
+        found = {"prices": prices, "times": index_times(prices)}
+    series = replace(_of_columns(name or DEFAULT_DATASET, **found | given), notes=notes)
+    if not series.timed or (hasattr(prices, "tick_columns") and times is None):
+        return replace(series, day_end=day_end if series.timed else None)
+    end = find_day_end(series.ticks.times_ns, day_end)
+    return replace(series, day_end=end.time, notes=(*notes, *end.notes(series.name)))
+
+
+def _beside(column: Any, name: str, rows: int, file: "files.PriceFile") -> Any:
+    """A column that was given beside a data frame, without the rows that the reader skipped."""
+    values = nanoseconds(column) if name == "times" else np.atleast_1d(column)
+    if len(values) != rows:
+        raise InvalidInput(f"{name} has {len(values)} rows but the data frame has {rows}.")
+    return values if file.lines is None else values[file.lines - 1]
+
+
+def _of_columns(name: str, prices: Any, times: Any, **columns: Any) -> TickSeries:
     if times is None:
-        times_ns = _UNTIMED_STEP_NS * np.arange(np.size(values), dtype=np.int64)
+        times_ns = _UNTIMED_STEP_NS * np.arange(np.size(prices), dtype=np.int64)
     else:
         times_ns = nanoseconds(times)
-    ticks = Ticks.of(times_ns, values, **found)
+    ticks = Ticks.of(times_ns, prices, **columns)
     if not len(ticks.prices):
         raise InvalidInput(f"There are no prices in {name}.")
     if (back := np.flatnonzero(times_ns[1:] < times_ns[:-1])).size:
@@ -74,44 +101,4 @@ def series_of(prices: Any, times: Any = None, name: str | None = None, **columns
             f"times[{back[0] + 1}] of {name} is earlier than the time before it; "
             "sort the rows oldest first."
         )
-    notes = getattr(prices, "notes", ()) if hasattr(prices, "times_ns") else ()
-    return Series(name, ticks, times is not None, notes)
-
-
-def _index_times(prices: Any) -> Any:
-    index = getattr(prices, "index", None)
-    return index if getattr(getattr(index, "dtype", None), "kind", "") == "M" else None
-
-
-def _check_indexes(prices: Any, columns: dict[str, Any]) -> None:
-    """Rows are matched by place, so pandas objects that are labelled apart are refused."""
-    index: Any = getattr(prices, "index", None)
-    for name, column in columns.items():
-        other = getattr(column, "index", None)
-        if hasattr(index, "equals") and hasattr(other, "equals") and not index.equals(other):
-            raise InvalidInput(f"The {name} and the prices have different indexes.")
-
-
-def _frame_columns(frame: Any, want_times: bool) -> dict[str, Any]:
-    labels = list(frame.columns)
-
-    def named(role: Sequence[str]) -> list[Any]:
-        return [frame[labels[i]] for i in vocabulary.matches(list(map(str, labels)), role)]
-
-    for symbols in named(vocabulary.SYMBOL)[:1]:
-        if len(symbols.unique()) > 1:
-            raise InvalidInput("The data frame has several symbols; give the rows of one.")
-    found: dict[str, Any] = {key: next(iter(named(role)), None) for key, role in _ROLES.items()}
-    if found["bids"] is None or found["asks"] is None:
-        found["bids"] = found["asks"] = None
-    if found["prices"] is None:
-        if found["bids"] is None:
-            raise InvalidInput(
-                "The data frame has no column called price or close, nor bid and ask; "
-                "give the column of prices itself."
-            )
-        found["prices"] = (found["bids"] + found["asks"]) / 2
-    found["times"] = _index_times(frame)
-    if want_times and found["times"] is None:
-        found["times"] = next(iter(named(vocabulary.TIME)), None)
-    return found
+    return TickSeries(name, ticks, times is not None)

@@ -16,21 +16,23 @@ _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ":
 
 
 def inspect(
-    file: Annotated[Path, typer.Argument(help="CSV (also gzipped or zipped) or Parquet.")],
+    file: Annotated[Path, typer.Argument(help="CSV, Parquet, Feather or JSON, or an archive.")],
     reading: ReadOptions,
     as_json: JsonFlag = False,
 ) -> None:
     """Show how a price file is understood."""
     from ticktree_lab.files import read_prices
-    from ticktree_lab.verdicts import Cell, Grid
+    from ticktree_lab.report.text import TextCell, TextTable
 
     prices = read_prices(file, reading)
     summary = _summary(prices)
     if as_json:
         print_json(summary)
     else:
-        rows = [[Cell(label, "faint"), Cell(text)] for label, text in _lines(summary).items()]
-        show(_headline(summary), Grid("How it was read", ["", ""], rows, left=[1]))
+        rows = [
+            [TextCell(label, "faint"), TextCell(text)] for label, text in _lines(summary).items()
+        ]
+        show(_headline(summary), TextTable("How it was read", ["", ""], rows, left=[1]))
     note(*prices.notes)
 
 
@@ -53,8 +55,8 @@ def _summary(file: "PriceFile") -> dict[str, Any]:
         "max_price": file.prices.max(),
         "median_step_seconds": np.median(steps[steps > 0]) if steps.any() else None,
         "repeated_times": (steps == 0).sum(),
-        "approaches": list(file.positions),
-        **vars(file.understanding),
+        "day_end": file.day_end,
+        **vars(file.detected),
         "notes": file.notes,
     }
 
@@ -68,7 +70,7 @@ def _headline(summary: dict[str, Any]) -> str:
 
 def _lines(summary: dict[str, Any]) -> dict[str, str]:
     separator, step = summary["separator"], summary["median_step_seconds"]
-    layout = "Parquet" if separator is None else _SEPARATORS.get(separator, "one column")
+    layout = summary["format"] if separator is None else _SEPARATORS.get(separator, "one column")
     quotes = summary["bid_column"] and f"{summary['bid_column']} and {summary['ask_column']}"
     times = " and ".join(summary["time_columns"])
     lines = {
@@ -76,6 +78,7 @@ def _lines(summary: dict[str, Any]) -> dict[str, str]:
         "Symbol": summary["symbol"],
         "Time": times and f"{times}, as {summary['time_format']}, {summary['order']}",
         "Zone": summary["timezone"],
+        "Day ends": summary["day_end"],
         "Usual step": step and _duration(step),
         "Repeated times": summary["repeated_times"] and f"{summary['repeated_times']:,}",
         "Price": summary["price_column"] or "the mid of the quotes",
@@ -83,6 +86,7 @@ def _lines(summary: dict[str, Any]) -> dict[str, str]:
         "First, last": f"{summary['first_price']:.12g}, {summary['last_price']:.12g}",
         "Lowest, highest": f"{summary['min_price']:.12g}, {summary['max_price']:.12g}",
         "Approaches": ", ".join(summary["approaches"]),
+        "Other columns": ", ".join(summary["unused_columns"]),
         "Rows with no price": summary["skipped_rows"] and f"{summary['skipped_rows']:,}",
     }
     return {label: text for label, text in lines.items() if text}

@@ -21,6 +21,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, get_args, get_origin
 import typer
 
 from ticktree.costs import Costs
+from ticktree.errors import InvalidInput
+from ticktree.settings import OPTIONS, Group
 
 if TYPE_CHECKING:
     from ticktree.datasets import Criteria
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 ReportOption = Annotated[Path | None, "Write a self-contained HTML report to this file."]
 TradesOption = Annotated[Path | None, "Write every trade to this CSV file."]
+MarketsOption = Annotated[Path | None, "A table of each market's point value, costs and currency."]
 EvaluatorOption = Annotated[
     str | None, "HOST:PORT of an evaluator to use in place of this process."
 ]
@@ -35,17 +38,51 @@ EvaluatorOption = Annotated[
 
 @dataclass(frozen=True)
 class CostOptions:
-    title: ClassVar[str] = "Costs (one way, for one unit)"
+    title: ClassVar[str] = Group.COSTS.value
 
-    point_value: Annotated[float | None, "Money for a price move of 1. By default 1."] = None
-    commission: Annotated[float | None, "Commission, in money."] = None
-    slippage: Annotated[float | None, "Slippage, in money."] = None
-    cost_bps: Annotated[float | None, "Cost in basis points of the price."] = None
+    point_value: Annotated[float | None, OPTIONS["point_value"].help] = None
+    commission: Annotated[float | None, OPTIONS["commission"].help] = None
+    slippage: Annotated[float | None, OPTIONS["slippage"].help] = None
+    cost_bps: Annotated[float | None, OPTIONS["cost_bps"].help] = None
 
     def to_costs(self, base: Costs | None = None) -> Costs:
         """The costs that were typed, and `base`'s for the rest."""
         typed = {name: value for name, value in vars(self).items() if value is not None}
         return dataclasses.replace(base or Costs(), **typed)
+
+
+@dataclass(frozen=True)
+class OtherCostOptions:
+    title: ClassVar[str] = "Other costs"
+
+    fee_per_order: Annotated[float | None, "The money paid for each order, of any size."] = None
+    borrow_rate: Annotated[
+        float | None,
+        typer.Option(min=0, help="The yearly cost of a short, as a fraction: 0.03 for 3%."),
+    ] = None
+    spread_charged: Annotated[bool, "The costs given already cover the bid-ask spread."] = False
+
+
+@dataclass(frozen=True)
+class AccountOptions:
+    title: ClassVar[str] = "Account"
+
+    capital: Annotated[float | None, "The money at the start, for returns in per cent."] = None
+    currency: Annotated[str | None, "The account's currency, in which markets are added up."] = None
+    rate: Annotated[
+        list[str] | None, "What another currency is worth in it, as EUR=1.08. May be repeated."
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """As `ticktree_lab.evaluate` takes them."""
+        rates = {}
+        for text in self.rate or ():
+            currency, _, number = text.partition("=")
+            try:
+                rates[currency.strip()] = float(number)
+            except ValueError:
+                raise InvalidInput(f"--rate must look like EUR=1.08, not {text!r}.") from None
+        return {"capital": self.capital, "currency": self.currency, "rates": rates or None}
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Files as traders have them: prices, positions and markets in, CSV out.
+"""Files as traders have them: prices, positions, fills and markets in, CSV out.
 
 The readers load Polars, so they are imported on first use.
 """
@@ -6,20 +6,27 @@ The readers load Polars, so they are imported on first use.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ticktree_lab.files.options import ReadOptions
+from ticktree_lab.files.options import ReadOptions, TradeOptions
 
 if TYPE_CHECKING:
+    from ticktree_lab.files.datasets import read_datasets
     from ticktree_lab.files.markets import read_markets
-    from ticktree_lab.files.positions import with_positions
     from ticktree_lab.files.prices import PriceFile, read_prices
 
-__all__ = ["PriceFile", "ReadOptions", "read_markets", "read_prices", "with_positions"]
+__all__ = [
+    "PriceFile",
+    "ReadOptions",
+    "TradeOptions",
+    "read_datasets",
+    "read_markets",
+    "read_prices",
+]
 
 _MODULES = {
     "PriceFile": "prices",
     "read_prices": "prices",
     "read_markets": "markets",
-    "with_positions": "positions",
+    "read_datasets": "datasets",
 }
 
 

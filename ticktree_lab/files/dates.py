@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ticktree_lab.files import vocabulary
+from ticktree.durations import DAY
+from ticktree_lab.files import vendors, vocabulary
 from ticktree_lab.files.table import Table, quoted
 
-DAY_NS = 86_400 * 10**9
 _MAX_SPELLINGS = 16
 _RANGE_US = np.array(["1678", "2262"], "datetime64[us]").astype(np.int64).tolist()
 _MONTHS = {
@@ -34,11 +34,9 @@ _WEEKDAY = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
 _REWRITES = (
     (_WEEKDAY, ""),
     (r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]", "${1}-${2}-${3}"),
-    (r"^(\d{8}[ T]?\d{6}) ?(\d+)$", "${1}.${2}"),  # HistData's and NinjaTrader's ticks
     (r"(:\d\d:\d\d)[,:](\d+)", "${1}.${2}"),
-    (r" (\d\d)-([AP]M)$", " ${1}:00 ${2}"),  # CryptoDataDownload's hours
     (r"\s{2,}|[\u00a0\u202f]", " "),
-    (r" \([A-Za-z ]+ Time\)$", ""),  # JavaScript names the zone after its offset.
+    *vendors.TIME_REWRITES,
 )
 _SPELLING = re.compile(
     r"""(?P<date>\d{8}|\d{6}(?!\d)|\d{1,4}[-/. ]+\d\d?[-/. ]+(\d{4}|\d\d?)\.?|\d{4}[-/M]\d\d?
@@ -53,7 +51,7 @@ _SPELLING = re.compile(
 
 
 @dataclass
-class Reading:
+class WallTimes:
     """A column under one order of day and month: wall-clock times, and each zone's rows."""
 
     wall_ns: NDArray[np.int64]
@@ -66,7 +64,7 @@ OFFSET = "offset"
 """Stands for the zone of rows that carried a numeric offset, which is already taken off."""
 
 
-def read_dates(table: Table, written: pl.Series) -> Reading:
+def read_dates(table: Table, written: pl.Series) -> WallTimes:
     """Parse a column without nulls, and refuse it if day and month could be either way round."""
     if table.options.time_format:
         return _checked(table, written, _read_with(written, table.options.time_format))
@@ -90,7 +88,7 @@ def read_dates(table: Table, written: pl.Series) -> Reading:
     return whole[order]
 
 
-def _checked(table: Table, written: pl.Series, reading: Reading) -> Reading:
+def _checked(table: Table, written: pl.Series, reading: WallTimes) -> WallTimes:
     row = reading.failed_row
     if row is None:
         return reading
@@ -135,14 +133,14 @@ def _possible_orders(text: pl.Series) -> list[str]:
     return ["dmy", "mdy"] if text.str.contains(r"^\d\d?[-/.]\d").any() else ["dmy"]
 
 
-def _only_sensible(readings: dict[str, Reading]) -> str | None:
+def _only_sensible(readings: dict[str, WallTimes]) -> str | None:
     """The one order under which the dates run in sequence, or the one without year-long holes.
 
     The first of each month, read the wrong way round, is twelve days of each January.
     """
     steps = {}
     for order, reading in readings.items():
-        step = np.diff(reading.wall_ns // DAY_NS)
+        step = np.diff(reading.wall_ns // DAY)
         steps[order] = step[step != 0]
     if min(map(len, steps.values())) < 5:
         return None
@@ -153,9 +151,9 @@ def _only_sensible(readings: dict[str, Reading]) -> str | None:
     return None
 
 
-def _read(text: pl.Series, order: str) -> Reading:
+def _read(text: pl.Series, order: str) -> WallTimes:
     """Parse the rows spelled like the first, then those like the first that is left, and so on."""
-    reading = Reading(np.zeros(len(text), np.int64))
+    reading = WallTimes(np.zeros(len(text), np.int64))
     left = np.arange(len(text))
     for _ in range(_MAX_SPELLINGS):
         for pattern, zone in _patterns(text[0], order):
@@ -176,11 +174,11 @@ def _read(text: pl.Series, order: str) -> Reading:
     return reading
 
 
-def _read_with(text: pl.Series, pattern: str) -> Reading:
+def _read_with(text: pl.Series, pattern: str) -> WallTimes:
     times = _parse(text, pattern)
     zone = OFFSET if re.search("%[:#]*z|%s", pattern) else ""
     failed = int(times.is_null().arg_true()[0]) if times.has_nulls() else None
-    return Reading(times.fill_null(0).to_numpy(), {zone: np.arange(len(text))}, [pattern], failed)
+    return WallTimes(times.fill_null(0).to_numpy(), {zone: np.arange(len(text))}, [pattern], failed)
 
 
 def _parse(text: pl.Series, pattern: str) -> pl.Series:

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum
 
-from ticktree_lab.files import vocabulary
+from ticktree_lab.files import vendors, vocabulary
 
 SPACES = " "
 SINGLE_COLUMN = "\x1f"
@@ -15,7 +15,7 @@ _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 1 << 18
 
 _NUMBER = re.compile(
-    r"""[-+−(]?([A-Z]{0,2}[$€£¥₹₩₽]\s?-?)?
+    r"""([-+−(]|-\ )?([A-Z]{0,2}[$€£¥₹₩₽]\s?-?)?
     (\d{1,3}([.,'\u2019\s]\d{2,3})+|\d+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?
     (\s?[KMB%$€£¥₹₩₽]|\s(USD|EUR|GBP|CHF|kr|zł))?[-)]?""",
     re.VERBOSE,
@@ -25,26 +25,26 @@ _TIME = re.compile(
     (\d{1,4}([-/.])\ ?(\d\d?|[^\W\d]{3,9})\3\ ?(\d\d?|\d{4})\.?  # 2024-01-31, 31.01.24, 31-Jan-24
     |\d{4}[年년]\ ?\d\d?[月월]\ ?\d\d?[日일]|\d{4}[-/]\d\d
     |(\d\d?\.?[ -]?)?[^\W\d]{3,9}\.?[ -]?(\d\d?,?\ )?\d{2}(\d\d)?  # Jan 31, 2024; 31 Jan 2024
-    |\d{8}(?=[ T-]+\d\d:?\d\d)|\d\d?:\d\d[\d:.]*)
-    (,?[ T_-]+\d[\w:.+/ -]*((?<=:\d\d),\d+)?|\ ?[AP]M|[Z+][\d:]*)?""",
+    |\d{8}(?=[ T;,-]+\d\d:?\d\d)|\d\d?:\d\d[\d:.]*)
+    (,?[ T_;-]+\d[\w:.+/ -]*((?<=:\d\d),\d+)?|\ ?[AP]M|[Z+][\d:]*)?""",
     re.VERBOSE,
 )
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean|итого|合计)\b", re.I)
 
 
-class Cell(Enum):
+class CellKind(Enum):
     EMPTY, TEXT, NUMBER, TIME = range(4)
 
 
-def classify(cell: str) -> Cell:
+def classify(cell: str) -> CellKind:
     """What a cell looks like. Whether it really is one is for the parsers to say."""
     if not cell:
-        return Cell.EMPTY
+        return CellKind.EMPTY
     if len(cell) > 64:
-        return Cell.TEXT
+        return CellKind.TEXT
     if _TIME.fullmatch(cell) and not re.fullmatch(r"[^\W\d]+\d+", cell):
-        return Cell.TIME
-    return Cell.NUMBER if _NUMBER.fullmatch(cell) else Cell.TEXT
+        return CellKind.TIME
+    return CellKind.NUMBER if _NUMBER.fullmatch(cell) else CellKind.TEXT
 
 
 @dataclass
@@ -108,7 +108,7 @@ def _separator(lines: list[str]) -> str:
     def score(separator: str) -> int:
         rows = [split(line, separator) for line in lines[-40:]]
         rows = [row for row in rows if len(row) > 1]
-        values = (cell for row in rows for cell in row if classify(cell) != Cell.TEXT)
+        values = (cell for row in rows for cell in row if classify(cell) != CellKind.TEXT)
         return sum(map(len, values)) // (2 if separator == SPACES else 1)  # Times have spaces too.
 
     marks = [mark for mark in _SEPARATORS if mark != SPACES]
@@ -117,18 +117,18 @@ def _separator(lines: list[str]) -> str:
     return best if score(best) else SINGLE_COLUMN
 
 
-def _shape(row: list[str]) -> dict[int, Cell]:
+def _shape(row: list[str]) -> dict[int, CellKind]:
     cells = enumerate(map(classify, row))
-    return {index: cell for index, cell in cells if cell in (Cell.NUMBER, Cell.TIME)}
+    return {index: cell for index, cell in cells if cell in (CellKind.NUMBER, CellKind.TIME)}
 
 
-def _usual_shape(rows: list[list[str]]) -> dict[int, Cell]:
+def _usual_shape(rows: list[list[str]]) -> dict[int, CellKind]:
     """Which columns hold numbers and which hold times, in the rows that hold most of them."""
     counts = Counter(tuple(_shape(row).items()) for row in reversed(rows))
     return dict(max(counts, key=lambda shape: counts[shape] * len(shape)))
 
 
-def _fit(row: list[str], shape: dict[int, Cell]) -> int:
+def _fit(row: list[str], shape: dict[int, CellKind]) -> int:
     return len(_shape(row).items() & shape.items())
 
 
@@ -136,15 +136,15 @@ def _width(row: list[str]) -> int:
     return max((index + 1 for index, cell in enumerate(row) if cell), default=0)
 
 
-def _header(rows: list[list[str]], shape: dict[int, Cell]) -> int | None:
+def _header(rows: list[list[str]], shape: dict[int, CellKind]) -> int | None:
     """Of the rows that name most columns, the one with the most names that we know."""
     best, most = None, 0
     for index, row in enumerate(rows):
-        known = sum(vocabulary.key(cell) in vocabulary.KNOWN for cell in row)
+        known = sum(vocabulary.key(cell) in vocabulary.HEADINGS for cell in row)
         named = sum(bool(row[column]) for column in shape if column < len(row))
         numbered = row == ["", *map(str, range(len(row) - 1))]  # pandas, for unnamed columns
         is_last = index == len(rows) - 1
-        if _fit(row, shape) and (is_last or Cell.TIME in _shape(row).values()):
+        if _fit(row, shape) and (is_last or CellKind.TIME in _shape(row).values()):
             continue
         if (known or numbered or not _fit(row, shape)) and known >= most:
             is_title = _width(row) == 1 and max(shape) > 0 and not known
@@ -154,18 +154,13 @@ def _header(rows: list[list[str]], shape: dict[int, Cell]) -> int | None:
 
 
 def _name_columns(layout: Layout, above: list[list[str]], header: int) -> None:
-    """Take the header's names, and what yfinance says in its other two header rows."""
     names = above[header][: _width(above[header])]
-    for index, row in enumerate(above):
-        label = vocabulary.key(row[0]) if row and index != header else ""
-        if label in vocabulary.TIME and _width(row) == 1 and index > header:
-            names[0] = row[0]
-        elif label in ("ticker", "symbols") and _width(row) == len(names):
-            layout.column_symbols = ["", *row[1 : len(names)]]
+    others = [row for row in above[:header] if _width(row) > 1] + above[header + 1 :]
+    layout.column_symbols = vendors.read_extra_header_rows(names, others)
     layout.names, layout.width = names, len(names)
 
 
-def _without_footer(body: str, separator: str, shape: dict[int, Cell]) -> tuple[str, list[int]]:
+def _without_footer(body: str, separator: str, shape: dict[int, CellKind]) -> tuple[str, list[int]]:
     """Cut off closing remarks and totals. Also gives their lines, counted from 1 in `body`."""
     end = len(body)
     first_row = split(body[: body.find("\n")], separator)  # SUM may be a symbol.
@@ -174,7 +169,7 @@ def _without_footer(body: str, separator: str, shape: dict[int, Cell]) -> tuple[
         start = body.rfind("\n", 0, end) + 1
         row = split(body[start:end], separator)
         if any(row):
-            has_time = Cell.TIME in _shape(row).values()
+            has_time = CellKind.TIME in _shape(row).values()
             label = next(filter(None, row))
             is_summary = not has_time and _SUMMARY.match(label) and label not in first_row
             if not is_summary and (_fit(row, shape) or row[0][:1].isdigit()):

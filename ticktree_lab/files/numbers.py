@@ -50,6 +50,11 @@ def read_numbers(table: Table, index: int) -> NDArray[np.float64]:
     return values.to_numpy(writable=True)
 
 
+def carry_forward(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Replace each NaN by the last number before it, if there is one."""
+    return pl.Series(values, nan_to_null=True).forward_fill().to_numpy(writable=True)
+
+
 def is_missing(text: pl.Series) -> pl.Series:
     return text.is_null() | text.str.to_lowercase().is_in(MISSING)
 
@@ -74,6 +79,7 @@ def _bare(text: pl.Series) -> pl.Series:
     text = text.str.normalize("NFKC").str.replace_many(["−", "–", "\u2019"], ["-", "-", "'"])
     text = text.str.replace(rf"^([-+(]?){_CURRENCY} *(.)", "${1}${2}")
     text = text.str.replace(rf"(.) *?{_CURRENCY}(\)?)$", "${1}${2}").str.strip_chars()
+    text = text.str.replace(r"^([-+]) +", "${1}")
     return text.str.replace(r"^\((.*)\)$|^(.+)-$", "-${1}${2}")
 
 

@@ -6,12 +6,9 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 from ticktree.errors import InvalidInput
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r\n])"
 
@@ -93,33 +90,3 @@ def write_csv(path: Path, columns: Mapping[str, Any]) -> None:
             compression="gzip" if path.suffix.lower() == ".gz" else "uncompressed",
             check_extension=False,
         )
-
-
-def write_decisions(
-    path: Path,
-    *,
-    times_ns: "ArrayLike | None",
-    prices: "ArrayLike",
-    p_down: "ArrayLike",
-    p_flat: "ArrayLike",
-    p_up: "ArrayLike",
-    positions: "ArrayLike",
-    bids: "ArrayLike | None" = None,
-    asks: "ArrayLike | None" = None,
-    rebase: "ArrayLike | None" = None,
-) -> None:
-    """Write one row for each accepted tick, in the form that `evaluate` reads back exactly."""
-    import numpy as np
-
-    columns = {
-        "time": None if times_ns is None else np.asarray(times_ns).astype("datetime64[ns]"),
-        "price": prices,
-        "p_down": p_down,
-        "p_flat": p_flat,
-        "p_up": p_up,
-        "position": positions,
-        "bid": bids,
-        "ask": asks,
-        "rebase": rebase if rebase is not None and np.any(rebase) else None,
-    }
-    write_csv(path, {name: np.asarray(each) for name, each in columns.items() if each is not None})

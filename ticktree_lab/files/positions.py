@@ -1,158 +1,234 @@
-"""Files of position changes, joined to prices by time."""
+"""Positions, in a price file or in a file of their own, as what the evaluator books."""
 
-from dataclasses import replace
-from os import PathLike
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ticktree.datasets import join_positions
-from ticktree.errors import InvalidInput
+from ticktree.datasets import DEFAULT_APPROACH
+from ticktree.fills import Fills
+from ticktree.ticks import Flags, Floats, Integers
 from ticktree_lab.files import vocabulary
-from ticktree_lab.files.dates import DAY_NS
-from ticktree_lab.files.numbers import read_numbers
-from ticktree_lab.files.options import ReadOptions
+from ticktree_lab.files.fees import read_fees
+from ticktree_lab.files.joining import TradeTimes, sample_rows
+from ticktree_lab.files.numbers import carry_forward, read_numbers
+from ticktree_lab.files.options import TradeOptions
 from ticktree_lab.files.position_columns import (
-    DEFAULT_APPROACH,
-    approach_columns,
-    fill_columns,
+    fill_price_columns,
+    position_columns,
     read_position_column,
+    refuse_tickets,
+    why_no_positions,
 )
-from ticktree_lab.files.prices import Floats, PriceFile
-from ticktree_lab.files.rows import Series, in_time_order, one_symbol, symbol_column, symbols
-from ticktree_lab.files.table import Table, counted, quoted, read_table
+from ticktree_lab.files.prices import PriceTable
+from ticktree_lab.files.rows import TimedTable, in_time_order, symbol_column
+from ticktree_lab.files.table import Table, counted, quoted
+from ticktree_lab.files.times import find_time_columns, read_trade_times
+
+# These would change the answer, but their units, or their place in this file, are unclear.
+_UNCLEAR = (
+    *("cost", "costs", "transactioncost", "transactioncosts", "tradingcost", "slippage"),
+    *("funding", "borrowrate", "costbps", "slippagebps", "leverage"),
+)
+_OF_PRICES = (*vocabulary.FUNDING_RATE, *vocabulary.DIVIDEND, *vocabulary.SPLIT, "rebase")
 
 
-def with_positions(
-    files: list[PriceFile], path: str | PathLike[str], options: ReadOptions | None = None
-) -> list[PriceFile]:
-    """The price files with the positions in `path`, which for several needs a symbol column."""
-    options = replace(options or ReadOptions(), time_column=None)
-    table = read_table(Path(path), options)
-    index = symbol_column(table)
-    if len(files) > 1 and index is None:
-        raise table.error(
-            "it has no symbol column to say which market a position is in; "
-            "add one, or give --positions once for each price file"
-        )
-    found = set() if index is None else {symbol.casefold() for symbol in symbols(table, index)}
-    joined = []
-    for file in files:
-        names = [name for name in (file.symbol, file.name) if name]
-        wanted = next((name for name in names if name.casefold() in found), names[0])
-        unnamed = len(files) == 1 and len(found) == 1 and file.symbol is None
-        own, _ = one_symbol(replace(table, notes=[]), None if unnamed else wanted)
-        own.notes.extend(table.notes)
-        joined.append(_join(file, _in_time_order(own)))
-    return joined
+@dataclass
+class Approaches:
+    """Each approach has `positions`, perhaps with a column of prices in `fills`, or `Fills`."""
+
+    positions: dict[str, Floats] = field(default_factory=dict)
+    fills: dict[str, Floats | Fills] = field(default_factory=dict)
+
+    def names(self) -> list[str]:
+        return list(self.positions | self.fills)
+
+    def add(self, others: "Approaches", table: Table) -> None:
+        for name in others.names():
+            if name in self.names():
+                table.note(f"it replaces the approach {quoted(name)} in the price file")
+                self.positions.pop(name, None)
+                self.fills.pop(name, None)
+        self.positions |= others.positions
+        self.fills |= others.fills
 
 
-def _in_time_order(table: Table) -> Series:
-    try:
-        return in_time_order(table)
-    except InvalidInput:
-        if table.options.time_format is None:
-            raise
-    # The format may have been meant for the prices alone.
-    return in_time_order(replace(table, options=replace(table.options, time_format=None)))
+@dataclass(frozen=True)
+class _Changes:
+    """One approach's rows: the position after each, its sample, and any fill price and fee."""
+
+    positions: Floats
+    samples: Integers
+    prices: Floats | None
+    fees: Floats | None
 
 
-def _position_columns(series: Series) -> dict[str, int]:
-    table = series.table
-    if columns := approach_columns(table, "position"):
-        return columns
-    index = table.find(vocabulary.POSITION)
-    if index is None and not table.has_header:
-        taken = {*series.time_columns, symbol_column(table)}
-        others = [index for index in range(len(table.names)) if index not in taken]
-        index = others[0] if len(others) == 1 else None
-    if index is None:
-        raise table.error(
-            f"none of its columns ({table.labels(range(len(table.names)))}) is called position "
-            "or position_NAME, for the position held from that time on"
-        )
-    return {DEFAULT_APPROACH: index}
+def positions_among_prices(
+    read: PriceTable, splits: Floats | None, options: TradeOptions
+) -> Approaches:
+    """The approaches in a price file. A row with no price trades at the next price."""
+    table = read.whole
+    columns = position_columns(table, options.position_column)
+    return _approaches(read, table, columns, read.next_samples(), splits, options, ~read.priced)
 
 
-def _join(file: PriceFile, series: Series) -> PriceFile:
-    table = series.table
-    columns = _position_columns(series)
-    changes = {name: read_position_column(table, index) for name, index in columns.items()}
-    fills = {
-        name: read_numbers(table, index)
-        for name, index in fill_columns(table, list(columns)).items()
-    }
-    if series.times_ns is None:
-        untidy = file.understanding.skipped_rows or file.understanding.order in (
-            "sorted",
-            "newest first",
-        )
-        if len(table) != len(file.prices) or untidy:
-            raise table.error(
-                f"it has no times, and its rows do not pair off with {file.name}'s prices"
-            )
+def positions_joined(
+    read: PriceTable, table: Table, splits: Floats | None, options: TradeOptions
+) -> Approaches:
+    """The approaches in one market's rows of a positions file, joined to its prices by time."""
+    time_columns = find_time_columns(table)
+    timed = TimedTable(table)
+    if time_columns:
+        timed = in_time_order(table, read_trade_times(table, time_columns, options.trade_timezone))
+    table = timed.table
+    columns = position_columns(table, options.position_column)
+    if not columns and not table.has_header:
+        others = sorted(set(range(len(table.names))) - {*time_columns, symbol_column(table)})
+        columns = {DEFAULT_APPROACH: others[0]} if len(others) == 1 else {}
+    if not columns:
+        raise table.error(why_no_positions(table))
+    for index in columns.values() if options.position_column is None else ():
+        refuse_tickets(table, index)
+    _refuse_unread(table, _OF_PRICES, read.whole, "belongs in the price file; move it there")
+    samples = _samples(read, timed, list(columns), options)
+    return _approaches(read, table, columns, samples, splits, options)
+
+
+def _samples(
+    read: PriceTable, timed: TimedTable, approaches: list[str], options: TradeOptions
+) -> Integers:
+    table, count, name = timed.table, len(read.file.prices), read.file.name
+    if timed.times is None:
+        is_tidy = read.priced.all() and read.kept.order in ("as written", "oldest first")
+        if len(table) != count or not is_tidy:
+            raise table.error(f"it has no times, and its rows do not pair off with {name}'s prices")
         table.note("it has no times, so its rows are paired with the prices in order")
-        times = change_times = np.arange(len(table))
-    elif file.times_ns is None:
-        raise table.error(f"its positions have times but the prices of {file.name} have none")
-    else:
-        times, change_times = file.times_ns, series.times_ns
-        _check_overlap(table, file.name, times, change_times)
-
-    positions = {name: join_positions(times, change_times, each) for name, each in changes.items()}
-    # For each sample, the row of the file that is in force, counted from 1.
-    in_force = join_positions(times, change_times, np.arange(1, len(table) + 1)).astype(np.intp)
-    for name, prices in fills.items():
-        fills[name] = _fills_by_sample(table, changes[name], prices, in_force)
-    if replaced := sorted(positions.keys() & file.positions.keys()):
-        table.note(f"it replaces the approach {quoted(replaced[0])} in the price file")
-    kept_fills = {name: each for name, each in file.fill_prices.items() if name not in positions}
-    return replace(
-        file,
-        positions=file.positions | positions,
-        fill_prices=kept_fills | fills,
-        notes=(*file.notes, *table.notes),
-    )
-
-
-def _check_overlap(table: Table, name: str, times: np.ndarray, change_times: np.ndarray) -> None:
-    late, early = int((change_times > times[-1]).sum()), int((change_times < times[0]).sum())
-    if late == len(change_times):
+        return np.arange(count)
+    index = next(iter(fill_price_columns(table, approaches).values()), None)
+    prices = None if index is None else read_numbers(table, index)
+    samples = sample_rows(read, TradeTimes(table, timed.times, prices), options)
+    late = int((samples == count).sum())
+    if late == len(samples):
         raise table.error(f"every position is later than the last price of {name}")
     if late:
         table.note(f"left out {counted(late, 'row')} later than the last price of {name}")
-    if early > 1:
+    assert read.file.times_ns is not None
+    early = int((timed.times.ns < read.file.times_ns[0]).sum())
+    if early > 1 and samples[early - 1] == 0:
         table.note(f"of {early:,} rows before the first price of {name}, only the last counts")
-    if not (change_times % DAY_NS).any() and (times % DAY_NS).any():
-        table.note(
-            "it has dates but no times of day, so a position starts at its day's first price"
+        samples[: early - 1] = -1
+    return samples
+
+
+def _approaches(
+    read: PriceTable,
+    table: Table,
+    columns: dict[str, int],
+    samples: Integers,
+    splits: Floats | None,
+    options: TradeOptions,
+    excused: Flags | None = None,
+) -> Approaches:
+    found = Approaches()
+    if not columns:
+        return found
+    count = len(read.file.prices)
+    inside = (samples >= 0) & (samples < count)
+    positions = {name: read_position_column(table, i, excused) for name, i in columns.items()}
+    priced = fill_price_columns(table, list(columns))
+    if not priced and table is not read.whole:
+        priced = _plain_price(read, table, list(columns), samples, inside)
+    table.used.update(priced.values())
+    fees = _fees(table, positions, options)
+    _refuse_unread(table, _UNCLEAR, None, "could change the answer; give costs as options")
+    for name, column in positions.items():
+        prices = read_numbers(table, priced[name])[inside] if name in priced else None
+        changes = _Changes(
+            column[inside], samples[inside], prices, None if fees is None else fees[inside]
         )
+        _book(found, name, changes, count, splits)
+    return found
 
 
-def _fills_by_sample(
-    table: Table, positions: Floats, prices: Floats, in_force: np.ndarray
-) -> Floats:
-    """Each sample's fill price. Fills that land on one sample are averaged by their sizes."""
-    samples = np.searchsorted(in_force, np.arange(1, len(positions) + 1))
-    traded = np.diff(positions, prepend=0.0)
-    count = len(in_force)
-
-    def by_sample(values: Floats) -> Floats:
-        return np.bincount(samples, values, count + 1)[:count].astype(np.float64)
-
-    filled = (traded != 0) & ~np.isnan(prices)
-    net, volume, filled_volume = (
-        by_sample(traded),
-        by_sample(abs(traded)),
-        by_sample(abs(traded) * filled),
-    )
-    mixed = (filled_volume > 0) & ~(
-        np.isclose(abs(net), volume) & np.isclose(filled_volume, volume)
-    )
-    if mixed.any():
+def _plain_price(
+    read: PriceTable, table: Table, approaches: list[str], samples: Integers, inside: Flags
+) -> dict[str, int]:
+    """Beside positions, `price` is what was paid, unless it only repeats the market's price."""
+    index = table.find(("tradeprice", "price", "px"))
+    if index is None:
+        return {}
+    prices = read_numbers(table, index)[inside]
+    is_copy = np.isclose(prices, read.file.prices[samples[inside]], 1e-9, 0) | np.isnan(prices)
+    if is_copy.all() or table.find(vocabulary.BID) is not None:
+        return {}
+    if len(approaches) > 1:
         raise table.error(
-            "this fill and others fall on one price and cannot be merged; use finer prices",
-            int(np.searchsorted(samples, mixed.argmax())),
+            f"{table.label(index)} differs from the market's price, and it is unclear whose fills "
+            "it gives; head it fill_price_NAME, or leave it out with --ignore-column"
         )
-    paid = by_sample(np.where(filled, abs(traded) * prices, 0.0))
-    return paid / np.where(filled_volume > 0, filled_volume, np.nan)
+    table.note(f"took {table.label(index)} as the price of each fill")
+    return {approaches[0]: index}
+
+
+def _fees(table: Table, positions: dict[str, Floats], options: TradeOptions) -> Floats | None:
+    before = set(table.used)
+    fees = read_fees(table, options.fee_sign)
+    if fees is None:
+        return None
+    labels = table.labels(sorted(table.used - before))
+    leave_out = "or leave it out with --ignore-column"
+    if len(positions) > 1 and fees.total().any():
+        raise table.error(
+            f"it is unclear which approach paid {labels}; give each approach a file, {leave_out}"
+        )
+    idle = np.diff(next(iter(positions.values())), prepend=0) == 0
+    table.refuse_first(
+        idle & (fees.trading != 0),
+        f"{labels} has an amount on a row that trades nothing, so it may be a rate or a running "
+        f"total; write the money paid on each trade, {leave_out} and give --commission",
+    )
+    return fees.total()
+
+
+def _refuse_unread(table: Table, role: tuple[str, ...], other: Table | None, cause: str) -> None:
+    """Refuse a column of this role that has values, unless the `other` table has it too."""
+    for index in vocabulary.matches(table.names, role):
+        is_copy = other and vocabulary.matches(other.names, [vocabulary.key(table.names[index])])
+        if not is_copy and table.words(index).str.contains("[1-9]|true").any():
+            name = quoted(table.names[index])
+            raise table.error(f"{name} {cause}, and leave it out here with --ignore-column {name}")
+
+
+def _book(
+    found: Approaches, name: str, changes: _Changes, count: int, splits: Floats | None
+) -> None:
+    """Give a column of positions if each sample has at most one trade, and otherwise fills.
+
+    A position that the file does not change at a split is held through it, and so is multiplied.
+    """
+    moved = np.diff(changes.positions, prepend=0) != 0
+    samples, held = changes.samples[moved], changes.positions[moved]
+    growth = None if splits is None else np.cumprod(splits)
+    prices = None if changes.prices is None else changes.prices[moved]
+    if changes.fees is None and np.diff(samples).all():
+        found.positions[name] = _spread(held, samples, count)
+        if growth is not None:
+            found.positions[name] *= growth / _spread(growth[samples], samples, count, start=1)
+        if prices is not None:
+            found.fills[name] = column = np.full(count, np.nan)
+            column[samples] = prices
+        return
+    before = np.append(0, held[:-1])
+    if growth is not None:
+        before[1:] *= growth[samples[1:]] / growth[samples[:-1]]
+    quantities = np.zeros(len(moved))
+    quantities[moved] = np.where(np.isclose(held, before, 1e-12, 0), 0, held - before)
+    rows = moved if changes.fees is None else moved | (changes.fees != 0)
+    kept = replace(changes, **{k: v[rows] for k, v in vars(changes).items() if v is not None})
+    found.fills[name] = Fills(None, quantities[rows], kept.prices, kept.fees, kept.samples)
+
+
+def _spread(values: Floats, samples: Integers, count: int, start: float = 0) -> Floats:
+    """Each value from its sample on, and `start` before the first."""
+    column = np.full(count, np.nan)
+    column[samples] = values
+    return np.nan_to_num(carry_forward(column), nan=start)

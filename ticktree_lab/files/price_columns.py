@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ticktree.errors import InvalidInput
 from ticktree_lab.files import vocabulary
 from ticktree_lab.files.numbers import read_numbers
-from ticktree_lab.files.rows import Series, text_columns
+from ticktree_lab.files.rows import TimedTable, text_columns
 from ticktree_lab.files.table import Table
 
 _JUDGED_ROWS = 5000
@@ -19,14 +19,15 @@ _NOT_THE_CLOSE |= {"change", "chg", "return", "pct", "position", "fill", "volume
 
 @dataclass(frozen=True)
 class PriceColumns:
-    """Without a `price` column, the price is the mid of the quotes."""
+    """With `quotes`, the price is their mid, and `price` is only the last trade."""
 
     price: int | None = None
     quotes: tuple[int, int] | None = None
+    are_bars: bool = False  # Whether nameless columns were found to be bars.
 
 
-def find_price_columns(series: Series) -> PriceColumns:
-    table, options = series.table, series.table.options
+def find_price_columns(timed: TimedTable) -> PriceColumns:
+    table, options = timed.table, timed.table.options
     bid, ask = (
         table.chosen(wanted, option) if wanted else _filled(table, table.find(role))
         for wanted, option, role in (
@@ -38,11 +39,16 @@ def find_price_columns(series: Series) -> PriceColumns:
     if quotes is None and (options.bid_column or options.ask_column):
         raise table.error("quotes need both --bid-column and --ask-column")
     if options.price_column:
-        return PriceColumns(table.chosen(options.price_column, "--price-column"), quotes)
+        chosen = table.chosen(options.price_column, "--price-column")
+        is_last = vocabulary.key(table.names[chosen]) in vocabulary.CLOSE
+        if quotes and not (is_last or options.bid_column):
+            table.note(f"the price is {table.label(chosen)}, so the quotes are not used")
+            quotes = None
+        return PriceColumns(chosen, quotes)
     if options.bid_column or options.ask_column:
         return PriceColumns(None, quotes)
 
-    price = _named_close(series)
+    price = _named_close(timed)
     if quotes:
         return PriceColumns(_filled(table, price), quotes)
     if price is not None:
@@ -53,7 +59,7 @@ def find_price_columns(series: Series) -> PriceColumns:
         if stand_in is not None:
             table.note(f"it has no close, so the price is {table.label(stand_in)}")
             return PriceColumns(stand_in)
-    return _by_values(series)
+    return _by_values(timed)
 
 
 def _filled(table: Table, index: int | None) -> int | None:
@@ -63,10 +69,10 @@ def _filled(table: Table, index: int | None) -> int | None:
     return index if np.nan_to_num(read_numbers(table, index)).any() else None
 
 
-def _named_close(series: Series) -> int | None:
-    table = series.table
+def _named_close(timed: TimedTable) -> int | None:
+    table = timed.table
     index = table.find(vocabulary.CLOSE)
-    if index is not None and index not in series.time_columns:
+    if index is not None and index not in timed.time_columns:
         is_letter = vocabulary.key(table.names[index]) == "c"
         if not is_letter or table.find(vocabulary.HIGH) is not None:
             return index  # Without an H beside it, C may be Citigroup.
@@ -83,9 +89,9 @@ def _named_close(series: Series) -> int | None:
     return closes[0] if closes else None
 
 
-def _by_values(series: Series) -> PriceColumns:
-    table = series.table
-    taken = {*series.time_columns, *text_columns(table)}
+def _by_values(timed: TimedTable) -> PriceColumns:
+    table = timed.table
+    taken = {*timed.time_columns, *text_columns(table)}
     head = table.take(np.arange(min(len(table), _JUDGED_ROWS)))
     values = {}
     for index, name in enumerate(table.names):
@@ -112,8 +118,8 @@ def _by_values(series: Series) -> PriceColumns:
     rows = rows[~np.isnan(rows[:, :5]).any(axis=1)]
     if len(rows) and (close := _close_of_bars(rows)) is not None:
         table.note(f"took {table.label(indexes[close])} as the close, by its bars' highs and lows")
-        return PriceColumns(indexes[close])
-    if not table.has_header and series.times_ns is not None and len(rows) >= 10:
+        return PriceColumns(indexes[close], are_bars=True)
+    if not table.has_header and timed.times_ns is not None and len(rows) >= 10:
         smooth = [
             index for index, column in zip(indexes, rows.T, strict=True) if _is_smooth(column)
         ]
@@ -122,7 +128,7 @@ def _by_values(series: Series) -> PriceColumns:
             table.note(f"took {table.label(smooth[0])}, the only one that moves like a price")
             return PriceColumns(smooth[0])
         # At whole minutes, two such columns may as well be the low and high of bars.
-        are_ticks = (series.times_ns % (60 * 10**9)).any()
+        are_ticks = (timed.times_ns % (60 * 10**9)).any()
         if are_ticks and smooth == indexes[:2] and (pair := _bid_and_ask(rows)):
             bid, ask = indexes[pair[0]], indexes[pair[1]]
             table.note(f"took {table.label(bid)} as the bid and {table.label(ask)} as the ask")

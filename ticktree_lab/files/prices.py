@@ -1,37 +1,38 @@
-"""The one reader of price files."""
+"""The one reader of prices, from a file or a data frame."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from ticktree.costs import Costs
-from ticktree.datasets import Dataset
-from ticktree_lab.files import quality, source, vocabulary
+from ticktree.datasets import DEFAULT_DATASET
+from ticktree.errors import InvalidInput
+from ticktree.flags import to_flags
+from ticktree.ticks import COLUMNS, Flags, Floats
+from ticktree_lab.files import quality, source, vendors, vocabulary
+from ticktree_lab.files.actions import Actions, describe, read_actions
+from ticktree_lab.files.loading import read_table
 from ticktree_lab.files.numbers import read_numbers
 from ticktree_lab.files.options import ReadOptions
-from ticktree_lab.files.position_columns import (
-    approach_columns,
-    carry_forward,
-    fill_columns,
-    read_position_column,
-)
+from ticktree_lab.files.position_columns import approach_columns
 from ticktree_lab.files.price_columns import PriceColumns, find_price_columns
-from ticktree_lab.files.rows import Series, in_time_order, one_symbol
-from ticktree_lab.files.table import Table, counted, quoted, read_table
+from ticktree_lab.files.rows import TimedTable, in_time_order, one_symbol
+from ticktree_lab.files.table import Table, counted
+from ticktree_lab.files.trading_days import find_day_end
 
-Floats = NDArray[np.float64]
-
-_TRUE, _FALSE = ("1", "1.0", "true", "yes", "y", "x"), ("0", "0.0", "false", "no", "n")
+# These tick columns have rules of their own. Any other is found by its name.
+_NOT_BY_NAME = ("times_ns", "prices", "bids", "asks", "sequences")
 
 
 @dataclass(frozen=True)
-class Understanding:
+class DetectedFormat:
     """How a file was read, for `ticktree inspect`. Columns are given by name or by number."""
 
+    format: str = "CSV"
     separator: str | None = None
     header: bool = True
     time_columns: tuple[str, ...] = ()
@@ -42,163 +43,190 @@ class Understanding:
     bid_column: str | None = None
     ask_column: str | None = None
     skipped_rows: int = 0
+    approaches: tuple[str, ...] = ()
+    unused_columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class PriceFile:
-    """One series, oldest first. Every array has one value for each price.
-
-    `held_positions` and `fill_prices` are NaN where the file gives none. `notes` are sentences
-    that the user should see.
-    """
+    """One market's prices, oldest first. Every array has one value for each price."""
 
     name: str
     times_ns: NDArray[np.int64] | None
+    # With quotes, these are their mids.
     prices: Floats
-    bids: Floats | None = None
-    asks: Floats | None = None
-    rebase: NDArray[np.bool_] | None = None
-    held_positions: Floats | None = None
-    positions: dict[str, Floats] = field(default_factory=dict)
-    fill_prices: dict[str, Floats] = field(default_factory=dict)
+    # The other columns that it has, by their names in `ticktree.ticks.COLUMNS`.
+    tick_columns: dict[str, NDArray[Any]] = field(default_factory=dict)
     symbol: str | None = None
+    # When its trading day ends, if that is not at midnight in UTC.
+    day_end: str | None = None
+    # Sentences that the user should see.
     notes: tuple[str, ...] = ()
-    understanding: Understanding = Understanding()
+    detected: DetectedFormat = DetectedFormat()
+    # Each price's line in a text, or else its row, counted from 1.
+    lines: NDArray[np.int64] | None = None
 
-    def to_dataset(self, costs: Costs, **bounds: float | None) -> Dataset:
-        """For the evaluator. `bounds` are `position_limit`, `max_gain` and `min_gain`."""
-        return Dataset(
-            self.name,
-            self.prices,
-            self.positions,
-            costs,
-            self.times_ns,
-            self.bids,
-            self.asks,
-            self.rebase,
-            self.fill_prices or None,
-            **bounds,
+    @property
+    def bids(self) -> Floats | None:
+        """The bids, if it has quotes."""
+        return self.tick_columns.get("bids")
+
+    @property
+    def asks(self) -> Floats | None:
+        """The asks, if it has quotes."""
+        return self.tick_columns.get("asks")
+
+
+@dataclass(frozen=True)
+class PriceTable:
+    """A price file with the table that it came from, for reading further columns.
+
+    `whole` has all the symbol's rows, `priced` says which have a price, and `kept` has those.
+    """
+
+    file: PriceFile
+    whole: Table
+    priced: Flags
+    kept: TimedTable
+    columns: PriceColumns
+
+    def next_samples(self) -> NDArray[np.int64]:
+        """For each row of `whole`, its price's place, or that of the next price if it has none."""
+        return np.cumsum(self.priced, dtype=np.int64) - self.priced
+
+    def actions(self, listed_dividends: str | None) -> Actions:
+        rebase = self.file.tick_columns.get("rebase")
+        return read_actions(self.kept.table, self.columns.price, rebase, listed_dividends)
+
+
+def read_prices(path: str | PathLike[str] | Any, options: ReadOptions | None = None) -> PriceFile:
+    """Read a price file as its vendor wrote it, or a pandas or Polars frame by the same rules.
+
+    What is in doubt raises `InvalidInput`. The first price after a split is marked as a rebase.
+    """
+    read = read_price_table(path, options or ReadOptions())
+    file, table = read.file, read.kept.table
+    actions = read.actions("included")
+    if actions.splits is not None:
+        rebase = (actions.splits != 1) | file.tick_columns.get("rebase", False)
+        file = replace(file, tick_columns=file.tick_columns | {"rebase": rebase})
+        table.note(f"the move into {describe(Actions(splits=actions.splits))} is no gain or loss")
+    if actions.dividends is not None:
+        table.note(
+            f"its adjusted close shows {describe(Actions(actions.dividends))}, which `evaluate` "
+            "books; to backtest with them, name the adjusted close with --price-column"
         )
+    quality.point_out_jumps(table, file.times_ns, file.prices, file.tick_columns.get("rebase"))
+    return replace(file, notes=tuple(table.notes), detected=_detected(read))
 
 
-def read_prices(path: str | PathLike[str], options: ReadOptions | None = None) -> PriceFile:
-    """Read a price file as its vendor wrote it. What is in doubt raises `InvalidInput`."""
-    path, options = Path(path), options or ReadOptions()
-    table, symbol = one_symbol(read_table(path, options), options.symbol)
-    series = in_time_order(table)
-    table = series.table
-    columns = find_price_columns(series)
-    prices, bids, asks = _prices_and_quotes(table, columns)
+def read_price_table(given: Any, options: ReadOptions, ignored: Sequence[str] = ()) -> PriceTable:
+    table = read_table(given, options, _only_table_of_prices).ignoring(ignored)
+    table, symbol = one_symbol(table, options.symbol)
+    timed = in_time_order(table)
+    table = timed.table
+    quality.refuse_order_book(table, timed.times_ns)
+    columns = find_price_columns(timed)
+    prices, quotes = _prices_and_quotes(table, columns)
     priced = ~np.isnan(prices)
     if not priced.any():
         empty = "its quotes" if columns.price is None else table.label(columns.price)
         raise table.error(f"there is no price in {empty}")
 
-    positions = {
-        approach: read_position_column(table, index, excused=~priced)[priced]
-        for approach, index in approach_columns(table, "position").items()
-    }
-    fills = {
-        approach: last_given(read_numbers(table, index), np.cumsum(priced) - priced, priced.sum())
-        for approach, index in fill_columns(table, list(positions)).items()
-    }
-    held = table.find(vocabulary.HELD)
-    rebase = _rebase(table, priced)
-    times_ns = None if series.times_ns is None else series.times_ns[priced]
-    kept = table
+    kept = timed
     if skipped := int((~priced).sum()):
         first = table.place(int(priced.argmin()))
         table.note(f"skipped {counted(skipped, 'row')} with no price, the first at {first}")
-        kept, prices = table.take(priced), prices[priced]
-    quality.refuse_mixed_series(kept, times_ns, prices)
-    quality.point_out_jumps(kept, times_ns, prices, rebase)
-    return PriceFile(
-        name=source.stem(path),
-        times_ns=times_ns,
+        kept = replace(timed, table=table.take(priced), times=timed.times and timed.times[priced])
+        prices, quotes = prices[priced], {name: each[priced] for name, each in quotes.items()}
+    quality.refuse_mixed_series(kept.table, kept.times_ns, prices)
+    day_end = find_day_end(kept.times_ns, options.day_end)
+    if day_end.remark:
+        table.note(day_end.remark)
+    file = PriceFile(
+        name=source.stem(Path(given)) if isinstance(given, str | PathLike) else DEFAULT_DATASET,
+        times_ns=kept.times_ns,
         prices=prices,
-        bids=None if bids is None else bids[priced],
-        asks=None if asks is None else asks[priced],
-        rebase=rebase,
-        held_positions=None if held is None else read_numbers(kept, held),
-        positions=positions,
-        fill_prices=fills,
+        tick_columns=quotes | _named_tick_columns(table, priced),
         symbol=symbol,
-        notes=tuple(table.notes),
-        understanding=_understanding(series, columns, skipped),
+        day_end=day_end.time,
+        lines=kept.table.lines(),
     )
+    return PriceTable(file, table, priced, kept, columns)
 
 
-def last_given(values: Floats, samples: NDArray[np.intp], count: int) -> Floats:
-    """For each of `count` samples, the last value that falls on it, or NaN. `samples` ascend."""
-    given = ~np.isnan(values) & (samples < count)
-    values, samples = values[given], samples[given]
-    last = np.diff(samples, append=count) > 0
-    result = np.full(count, np.nan)
-    result[samples[last]] = values[last]
-    return result
+def _only_table_of_prices(headers: list[Sequence[str]]) -> int | None:
+    roles = (*vocabulary.CLOSE, *vocabulary.BID)
+    places = [place for place, names in enumerate(headers) if vocabulary.matches(names, roles)]
+    return places[0] if len(places) == 1 else None
 
 
-def _prices_and_quotes(
-    table: Table, columns: PriceColumns
-) -> tuple[Floats, Floats | None, Floats | None]:
+def _prices_and_quotes(table: Table, columns: PriceColumns) -> tuple[Floats, dict[str, Floats]]:
+    def read(index: int) -> Floats:
+        table.used.add(index)
+        return vendors.in_price_units(read_numbers(table, index), table.names, table.sample(index))
+
     if columns.quotes is None:
         assert columns.price is not None
-        return _read_price_column(table, columns.price), None, None
-    bids, asks = (_read_price_column(table, index) for index in columns.quotes)
-    unquoted, incomplete = np.isnan(bids) & np.isnan(asks), np.isnan(bids) | np.isnan(asks)
-    if incomplete.any():  # MetaTrader writes only the side that changed.
-        bids, asks = carry_forward(bids), carry_forward(asks)
-    if columns.price is None:
-        prices = np.where(unquoted, np.nan, (bids + asks) / 2)
-    else:
-        prices = _read_price_column(table, columns.price)
-    if count := int((incomplete & ~np.isnan(prices)).sum()):
-        table.note(f"used the last quote, if any, in {counted(count, 'row')} with no bid or no ask")
-        none_yet = np.isnan(bids) | np.isnan(asks)
-        bids, asks = np.where(none_yet, prices, bids), np.where(none_yet, prices, asks)
-    if count := int((bids > asks).sum()):
-        table.note(f"the bid is above the ask in {counted(count, 'row')}, which pay no spread")
-    return prices, bids, asks
+        return read(columns.price), {}
+    from ticktree_lab.files.quotes import read_quotes  # It loads Numba.
+
+    bid, ask = columns.quotes
+    lasts = None if columns.price is None else read(columns.price)
+    quotes = read_quotes(table, read(bid), read(ask), lasts)
+    if columns.price is not None and not np.allclose(quotes.mids, lasts, 1e-12, 0, True):  # type: ignore[arg-type]
+        table.note(f"the price is the mid of the quotes, not {table.label(columns.price)}")
+    return quotes.mids, {"bids": quotes.bids, "asks": quotes.asks}
 
 
-def _read_price_column(table: Table, index: int) -> Floats:
-    values = read_numbers(table, index)
-    # Databento's raw form counts billionths, with the largest integer for no price.
-    is_raw = {"ts_event", "rtype"} <= set(table.names) and "." not in "".join(table.sample(index))
-    if is_raw and np.nanmax(np.abs(values), initial=0) >= 1e6:
-        return np.where(values > 9e18, np.nan, values / 1e9)
-    return values
+def _named_tick_columns(table: Table, priced: Flags) -> dict[str, NDArray[Any]]:
+    """A flag on a row with no price passes to the next price."""
+    found: dict[str, NDArray[Any]] = {}
+    for name, column in COLUMNS.items():
+        role = vocabulary.TICK_COLUMNS.get(name, (vocabulary.key(column.singular),))
+        if name in _NOT_BY_NAME or (index := table.find(role)) is None:
+            continue
+        table.used.add(index)
+        if column.kind is np.bool_:
+            found[name] = np.diff(np.cumsum(_read_flags(table, index))[priced], prepend=0) > 0
+        else:
+            found[name] = read_numbers(table, index)[priced]
+    return found
 
 
-def _rebase(table: Table, priced: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
-    """Which prices start a new level. A mark on a row with no price passes to the next price."""
-    index = table.find(vocabulary.REBASE)
-    if index is None:
-        return None
-    words = table.column(index).cast(pl.String).str.to_lowercase().fill_null("0")
-    wrong = ~words.is_in(_TRUE + _FALSE)
-    if wrong.any():
-        row = int(wrong.arg_true()[0])
-        raise table.error(f"{quoted(words[row])} in {table.label(index)} is not true or false", row)
-    marks_so_far = np.cumsum(words.is_in(_TRUE).to_numpy())[priced]
-    return np.diff(marks_so_far, prepend=0) > 0
+def _read_flags(table: Table, index: int) -> Flags:
+    words = table.words(index)
+    spellings = words.unique(maintain_order=True)
+
+    def place(spelling: int) -> str:
+        return table.place(words.index_of(spellings[spelling]) or 0)
+
+    try:
+        meanings = to_flags(spellings.to_numpy(), table.label(index), place)
+    except InvalidInput as error:
+        raise table.error(str(error).rstrip(".")) from None
+    return words.is_in(spellings.filter(meanings).to_list()).to_numpy()
 
 
-def _understanding(series: Series, columns: PriceColumns, skipped: int) -> Understanding:
-    table = series.table
+def _detected(read: PriceTable) -> DetectedFormat:
+    table, times, columns = read.whole, read.kept.times, read.columns
 
     def name(index: int) -> str:
         return table.names[index] or f"column {index + 1}"
 
-    return Understanding(
+    approaches = approach_columns(table)
+    return DetectedFormat(
+        format=table.format,
         separator=table.separator,
         header=table.has_header,
-        time_columns=tuple(map(name, series.time_columns)),
-        time_format=series.time_form,
-        timezone=series.zone,
-        order=series.order,
-        price_column=None if columns.price is None else name(columns.price),
+        time_columns=tuple(map(name, read.kept.time_columns)),
+        time_format=None if times is None else times.form,
+        timezone=None if times is None else times.zone,
+        order=read.kept.order,
+        price_column=None if columns.price is None or columns.quotes else name(columns.price),
         bid_column=name(columns.quotes[0]) if columns.quotes else None,
         ask_column=name(columns.quotes[1]) if columns.quotes else None,
-        skipped_rows=skipped,
+        skipped_rows=int((~read.priced).sum()),
+        approaches=tuple(approaches),
+        unused_columns=tuple(name(i) for i in table.unused() if i not in approaches.values()),
     )

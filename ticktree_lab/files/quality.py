@@ -11,6 +11,27 @@ from ticktree_lab.files.table import Table, counted
 _SPLITS = (1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50, 100)
 
 
+def refuse_order_book(table: Table, times_ns: NDArray[np.int64] | None) -> None:
+    """The levels of a book stand at one time, so their prices are no moves."""
+    if times_ns is None or 3 * np.sum(times_ns[1:] == times_ns[:-1]) < len(times_ns):
+        return
+    levels = vocabulary.matches(table.names, ("level", "depth", "booklevel"))
+    sides = [
+        set(table.words(index).unique()) - {""}
+        for index in vocabulary.matches(table.names, ("side", "type", "bidask"))
+    ]
+    is_book = (
+        table.find(("issnapshot",)) is not None
+        or any(table.column(index).n_unique() > 1 for index in levels)
+        or any(words and words <= {"bid", "ask", "bids", "asks", "offer"} for words in sides)
+    )
+    if is_book:
+        raise table.error(
+            "its rows are the sides or levels of an order book, not a series of prices; give one "
+            "row for each time, with the best bid and the best ask as columns"
+        )
+
+
 def refuse_mixed_series(
     table: Table, times_ns: NDArray[np.int64] | None, prices: NDArray[np.float64]
 ) -> None:
@@ -67,8 +88,8 @@ def point_out_jumps(
     if prices.min() == 0:
         zeros = np.flatnonzero(prices == 0)
         table.note(
-            f"the price is 0 in {counted(len(zeros), 'row')}, first at {table.place(zeros[0])}, "
-            "and is read as a price; empty the cell if it means none"
+            f"the price is 0 in {counted(len(zeros), 'row')}, first at {table.place(zeros[0])}; "
+            "empty the cell if it means none"
         )
         return
     ratios = prices[:-1] / prices[1:]

@@ -7,22 +7,26 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ticktree_lab.files import vocabulary
-from ticktree_lab.files.layout import Cell, classify
+from ticktree_lab.files.layout import CellKind, classify
 from ticktree_lab.files.numbers import is_missing
 from ticktree_lab.files.table import Table, listed, quoted
-from ticktree_lab.files.times import find_time_columns, read_times
+from ticktree_lab.files.times import Times, find_time_columns, read_times
 
 _NOT_SYMBOLS = {"buy", "sell", "b", "s", "a", "n", "bid", "ask", "true", "false", "long", "short"}
 
 
 @dataclass(frozen=True)
-class Series:
+class TimedTable:
+    """A table's rows, oldest first, with their times if it has any."""
+
     table: Table
-    times_ns: NDArray[np.int64] | None = None
+    times: Times | None = None
     time_columns: tuple[int, ...] = ()
-    time_form: str | None = None
-    zone: str | None = None
     order: str = "as written"
+
+    @property
+    def times_ns(self) -> NDArray[np.int64] | None:
+        return None if self.times is None else self.times.ns
 
 
 def text_columns(table: Table) -> list[int]:
@@ -31,7 +35,7 @@ def text_columns(table: Table) -> list[int]:
     for index in range(len(table.names)):
         sample = pl.Series(table.sample(index)[:20], dtype=pl.String)
         words = sample.filter(~is_missing(sample))
-        if len(words) and all(classify(word) == Cell.TEXT for word in words):
+        if len(words) and all(classify(word) == CellKind.TEXT for word in words):
             found.append(index)
     return found
 
@@ -64,10 +68,12 @@ def one_symbol(table: Table, wanted: str | None) -> tuple[Table, str | None]:
             name if owner in ("", symbol) else f"{owner} {i + 1}"
             for i, (name, owner) in enumerate(owners)
         ]
+        table.used.update(i for i, name in enumerate(names) if name != table.names[i])
         return replace(table, names=names), symbol
     index = symbol_column(table)
     if index is None:
         return table, None
+    table.used.add(index)
     column = symbols(table, index)
     found = column.unique(maintain_order=True).to_list()
     symbol = _choose(table, found, wanted)
@@ -88,15 +94,15 @@ def _choose(table: Table, found: list[str], wanted: str | None) -> str:
     return wanted if wanted in found else alike[0]
 
 
-def in_time_order(table: Table) -> Series:
+def in_time_order(table: Table, times: Times | None = None) -> TimedTable:
     """Read the times, turn a newest-first table round, and refuse or sort any other disorder."""
-    columns = find_time_columns(table)
-    if not columns:
-        return Series(table)
-    times = read_times(table, columns)
+    columns = find_time_columns(table) if times is None else []
+    if times is None and not columns:
+        return TimedTable(table)
+    times = times or read_times(table, columns)
     back, forward = times.ns[1:] < times.ns[:-1], times.ns[1:] > times.ns[:-1]
     if not back.any():
-        return Series(table, times.ns, tuple(columns), times.form, times.zone, "oldest first")
+        return TimedTable(table, times, tuple(columns), "oldest first")
 
     newest_first = back.sum() > forward.sum()
     rows = np.arange(len(table))[:: -1 if newest_first else 1].copy()
@@ -110,7 +116,7 @@ def in_time_order(table: Table) -> Series:
                 row,
             )
         rows, order = rows[np.argsort(times.ns[rows], kind="stable")], "sorted"
-    return Series(table.take(rows), times.ns[rows], tuple(columns), times.form, times.zone, order)
+    return TimedTable(table.take(rows), times[rows], tuple(columns), order)
 
 
 def iso_time(time_ns: int) -> str:

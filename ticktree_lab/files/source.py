@@ -14,7 +14,24 @@ from ticktree.errors import InvalidInput, LimitExceeded
 
 MAX_BYTES = 4 << 30
 _PIECE_BYTES = 64 << 20
-_SUFFIXES = re.compile(r"(\.(csv|tsv|txt|dat|prn|parquet|pq))?(\.(gz|zip|bz2|xz))?$", re.I)
+_UNREAD_FORMATS = {
+    rb"\x28\xb5\x2f\xfd": "a Zstandard archive: unpack it",
+    rb"\x04\x22\x4d\x18": "an LZ4 archive: unpack it",
+    rb"7z\xbc\xaf": "a 7-Zip archive: unpack it",
+    rb"Rar!\x1a": "a RAR archive: unpack it",
+    rb"(?s).{257}ustar": "a tar archive: unpack it",
+    rb"\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|PK\x03\x04": "an archive within an archive: unpack it",
+    rb"\xd0\xcf\x11\xe0": "a spreadsheet workbook: save its sheet as CSV",
+    rb"%PDF-": "a PDF document: export the data as CSV",
+    rb"\x89HDF": "an HDF5 file: save its table as Parquet or CSV",
+    rb"SQLite format": "an SQLite database: save its table as Parquet or CSV",
+    rb"\x80[\x02-\x05]": "a Python pickle: save its table as Parquet or CSV",
+    rb"\x93NUMPY": "a NumPy array: save it as CSV",
+    rb"FEA1": "a Feather file of version 1: save it again with a current library",
+    rb"DBN[\x01-\x09]": "in Databento's binary encoding: save it as Parquet or CSV",
+}
+_TABLES = r"csv|tsv|parquet|pq|feather|arrow|ipc|json|jsonl|ndjson"
+_SUFFIXES = re.compile(rf"(\.({_TABLES}|txt|dat|prn))?(\.(gz|zip|bz2|xz))?$", re.I)
 
 
 def stem(path: Path) -> str:
@@ -25,16 +42,24 @@ def stem(path: Path) -> str:
 
 def read_bytes(path: Path) -> bytes:
     """The file's bytes, unpacked if it is a gzip, bzip2, xz or zip archive."""
+    data = _unpacked(path)
+    for magic, cause in _UNREAD_FORMATS.items():
+        if re.match(magic, data):
+            raise InvalidInput(f"{path} is in a format that is not read. It is {cause}.")
+    return data
+
+
+def _unpacked(path: Path) -> bytes:
     with path.open("rb") as file:
         magic = file.peek(6)
         try:
             if magic.startswith(b"\x1f\x8b"):
                 return _bounded(gzip.GzipFile(fileobj=file), path)
-            if magic.startswith(b"BZh9"):
+            if re.match(rb"BZh[1-9]", magic):
                 return _bounded(bz2.BZ2File(file), path)
             if magic.startswith(b"\xfd7zXZ"):
                 return _bounded(lzma.LZMAFile(file), path)
-            if magic.startswith(b"PK\x03\x04"):
+            if magic.startswith((b"PK\x03\x04", b"PK\x05\x06")):
                 with zipfile.ZipFile(file) as archive:
                     return _bounded(archive.open(_only_table(archive, path)), path)
         except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
@@ -75,8 +100,8 @@ def _only_table(archive: zipfile.ZipFile, path: Path) -> str:
     if "[Content_Types].xml" in names or "content.xml" in names:
         raise InvalidInput(f"{path} is a spreadsheet workbook: save its sheet as CSV.")
     names = [name for name in names if not re.search(r"/$|(^|/)(\.|__MACOSX)", name)]
-    # HistData, for one, packs a text file about the data beside the data.
-    tables = [name for name in names if name.lower().endswith((".csv", ".parquet"))] or names
+    # A text file about the data may be packed beside the data.
+    tables = [name for name in names if re.search(rf"\.({_TABLES})$", name, re.I)] or names
     if len(tables) != 1:
         raise InvalidInput(f"{path} holds {len(tables)} files: unpack it and name the one to read.")
     _check_size(archive.getinfo(tables[0]).file_size, path)

@@ -2,22 +2,25 @@
 
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ticktree.durations import DAY
 from ticktree.errors import InvalidInput
-from ticktree_lab.files import vocabulary
-from ticktree_lab.files.dates import DAY_NS, OFFSET, read_dates
-from ticktree_lab.files.layout import Cell, classify
+from ticktree_lab.files import vendors, vocabulary
+from ticktree_lab.files.dates import OFFSET, read_dates
+from ticktree_lab.files.layout import CellKind, classify
 from ticktree_lab.files.table import Table, quoted
-from ticktree_lab.files.zones import Zone, find_zone, to_utc, zone_name
+from ticktree_lab.files.zones import Zone, find_zone, to_local, to_utc, written_offsets, zone_name
 
 _UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _AS_STATED = "as each time states"
+_ASSUMED = "UTC, assumed"
 _EXCEL_1970 = 25_569
 _CLOCK = re.compile(r"\d\d?:\d\d[\d:.,]*( ?[AaPp][Mm])?([ Z+-].*)?")
 _COMPACT_DATE = r"(1[789]|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
@@ -26,9 +29,37 @@ _NUMERIC = r"-?\d+([.,]\d+)?([eE]\+?\d\d?)?|\d{1,3}([,. \u00a0\u202f]\d{3}){2,}"
 
 @dataclass(frozen=True)
 class Times:
+    """`ns` is in UTC, and `wall_ns` is what the file's clock showed.
+
+    `zone` says in words where the zone came from, and `local_zone` is the zone if one is known.
+    """
+
     ns: NDArray[np.int64]
+    wall_ns: NDArray[np.int64]
     form: str
     zone: str
+    local_zone: Zone | None = None
+    has_clock: bool = True
+
+    def __getitem__(self, rows: NDArray[Any]) -> "Times":
+        return replace(self, ns=self.ns[rows], wall_ns=self.wall_ns[rows])
+
+    @property
+    def is_zone_assumed(self) -> bool:
+        return self.zone == _ASSUMED
+
+    def local_ns(self) -> NDArray[np.int64]:
+        """The times on the local clock, which for times written in UTC takes --timezone."""
+        if self.local_zone is None or not np.array_equal(self.ns, self.wall_ns):
+            return self.wall_ns
+        return to_local(self.ns, self.local_zone)
+
+    def dates(self) -> NDArray[np.int64] | None:
+        """Days since 1970, if every time is a midnight and so stands for a whole day."""
+        for clock in (self.wall_ns, self.local_ns()):
+            if not (clock % DAY).any():
+                return clock // DAY
+        return None
 
 
 def find_time_columns(table: Table) -> list[int]:
@@ -53,6 +84,8 @@ def find_time_columns(table: Table) -> list[int]:
     named = [i for i in named if i in first]
     clocks = [i for i in [*named, *first] if _CLOCK.fullmatch(first[i])]
     dates = [i for i in named if _is_date(first[i])] or _unnamed_dates(table, first)
+    if not table.names[0] and _is_date(first.get(0, "")) and _has_clock(first[0]):
+        dates.append(0)  # A data frame's index, beside a column of its dates.
     if not dates:
         if clocks and set(named) <= set(clocks) and not table.options.time_format:
             raise table.error(
@@ -60,7 +93,11 @@ def find_time_columns(table: Table) -> list[int]:
                 "--time-column none reads on without times"
             )
         named = [i for i in named if re.search(r"\d", first[i])]
-        if not named and classify(first.get(0, "")) == Cell.TEXT and re.search(r"\d{4}", first[0]):
+        if (
+            not named
+            and classify(first.get(0, "")) == CellKind.TEXT
+            and re.search(r"\d{4}", first[0])
+        ):
             named = [] if keys[0] in vocabulary.KNOWN else [0]  # Perhaps a time in an unknown form.
         pair = [i for name in ("date", "time") for i in named if keys[i] == name]
         return pair if len(pair) == 2 else [i for i in named if i not in clocks][:1] + clocks[:1]
@@ -77,6 +114,11 @@ def find_time_columns(table: Table) -> list[int]:
     return [date, *(clocks + beside)[:1]]
 
 
+def is_clock(value: str) -> bool:
+    """Whether a value is a time of day with no date."""
+    return bool(_CLOCK.fullmatch(value))
+
+
 def _counts(table: Table, index: int) -> bool:
     """Whether a column merely numbers the rows."""
     sample = table.sample(index)
@@ -91,11 +133,11 @@ def _is_epoch(value: str) -> bool:
 def _is_date(value: str) -> bool:
     if re.fullmatch(_NUMERIC, value):
         return _is_epoch(value) or bool(re.fullmatch(_COMPACT_DATE + r"(\d{4}|\d{6})?", value))
-    return classify(value) == Cell.TIME and not _CLOCK.fullmatch(value)
+    return classify(value) == CellKind.TIME and not _CLOCK.fullmatch(value)
 
 
 def _has_clock(value: str) -> bool:
-    return bool(re.search(r"\d:\d\d|\d{8}[ T]?\d\d", value))
+    return bool(re.search(r"\d:\d\d|\d{8}[ T;]?\d\d", value))
 
 
 def _is_compact_clock(table: Table, index: int) -> bool:
@@ -111,7 +153,7 @@ def _unnamed_dates(table: Table, first: dict[int, str]) -> list[int]:
     numeric = [i for i in found if re.fullmatch(_NUMERIC, first[i])]
     if len(found) > len(numeric):
         found = [i for i in found if i not in numeric]
-    elif not table.has_header:  # Binance puts a trade's number, which may be as long, first.
+    elif not table.has_header:  # A trade's number, which may look like seconds, can come first.
         return sorted(found, key=lambda i: -len(first[i].partition(".")[0]))[:1]
     else:
         hinted = {"time", "date", "timestamp", "ts", "epoch", "unix"}
@@ -126,30 +168,45 @@ def read_times(table: Table, columns: list[int]) -> Times:
         empty = table.column(index).is_null()
         if empty.any():
             raise table.error(f"{table.label(index)} has no time", int(empty.arg_true()[0]))
+    table.used.update(columns)
     first = table.column(columns[0])
     zone = _default_zone(table, columns)
-    assumed = "UTC, assumed" if zone is None else zone_name(zone)
-    if len(columns) == 1 and first.dtype in (pl.Datetime, pl.Date):
-        if not first.dt.year().is_between(1678, 2261).all():
-            raise table.error(f"{table.label(columns[0])} has a time outside 1678 to 2261")
-        if getattr(first.dtype, "time_zone", None):
-            zone, assumed = 0, _AS_STATED
-        wall_ns = first.dt.epoch("ns").to_numpy()
-        return Times(to_utc(table, np.arange(len(table)), wall_ns, zone or 0), "stored", assumed)
+    assumed = _ASSUMED if zone is None else zone_name(zone)
 
-    text = _joined(table, columns)
+    def on_the_wall(wall_ns: NDArray[np.int64], form: str) -> Times:
+        ns = to_utc(table, np.arange(len(table)), wall_ns, zone or 0)
+        return Times(ns, wall_ns, form, assumed, zone, has_clock=bool((wall_ns % DAY).any()))
+
+    if len(columns) == 1 and first.dtype in (pl.Datetime, pl.Date):
+        ends = first.gather([first.arg_min() or 0, first.arg_max() or 0])
+        if not ends.dt.year().is_between(1678, 2261).all():
+            raise table.error(f"{table.label(columns[0])} has a time outside 1678 to 2261")
+        ns = first.dt.epoch("ns").to_numpy()
+        if not (stored := getattr(first.dtype, "time_zone", None)):
+            return on_the_wall(ns, "stored")
+        if stored == "UTC":
+            return Times(ns, ns, "stored", _AS_STATED, zone)
+        return Times(ns, to_local(ns, stored), "stored", _AS_STATED, stored)
+
     form = table.options.time_format
+    if len(columns) == 1 and first.dtype.is_integer():  # These need not be turned into text.
+        unit = form or _numeric_form(table, columns[0], first)
+        if unit in _UNITS:
+            ns = _from_epoch(table, first, unit)
+            return Times(ns, ns, f"{unit} since 1970", "UTC", zone)
+    text = _joined(table, columns)
     if form in (*_UNITS, "excel") or (form is None and re.fullmatch(_NUMERIC, text[0])):
         text = _plain_digits(table, text)
         form = form or _numeric_form(table, columns[0], text)
     if form == "excel":
-        wall_ns = _from_serial(table, text)
-        return Times(
-            to_utc(table, np.arange(len(table)), wall_ns, zone or 0), "spreadsheet days", assumed
-        )
+        return on_the_wall(_from_serial(table, text), "spreadsheet days")
     if form in _UNITS:
-        return Times(_from_epoch(table, text, form), f"{form} since 1970", "UTC")
+        ns = _from_epoch(table, text, form)
+        return Times(ns, ns, f"{form} since 1970", "UTC", zone)
+    return _from_text(table, text, zone, assumed)
 
+
+def _from_text(table: Table, text: pl.Series, zone: Zone | None, assumed: str) -> Times:
     reading = read_dates(table, text)
     times = reading.wall_ns.copy()
     if zone is None and "" in reading.zones and reading.zones.keys() - {"", "Z"}:
@@ -162,7 +219,22 @@ def read_times(table: Table, columns: list[int]) -> Times:
             raise table.error(cause, rows[0])
         if own := zone if own is None else own:
             times[rows] = to_utc(table, rows, times[rows], own)
-    return Times(times, reading.patterns[0], assumed if "" in reading.zones else _AS_STATED)
+    if (rows := reading.zones.get(OFFSET, np.arange(0))).size:
+        reading.wall_ns[rows] += written_offsets(text[rows])
+    stated = assumed if "" in reading.zones else _AS_STATED
+    has_clock = any(re.search("%[HIT]", pattern) for pattern in reading.patterns)
+    return Times(times, reading.wall_ns, reading.patterns[0], stated, zone, has_clock)
+
+
+def read_trade_times(table: Table, columns: list[int], zone: str | None) -> Times:
+    """The times of positions or fills, for which the prices' --time-format may not be meant."""
+    options = replace(table.options, timezone=zone or table.options.timezone)
+    try:
+        return read_times(replace(table, options=options), columns)
+    except InvalidInput:
+        if options.time_format is None:
+            raise
+    return read_times(replace(table, options=replace(options, time_format=None)), columns)
 
 
 def _default_zone(table: Table, columns: list[int]) -> Zone | None:
@@ -230,15 +302,15 @@ def _numeric_form(table: Table, index: int, text: pl.Series) -> str | None:
     compact = (
         rf"^{_COMPACT_DATE}(\d{{2}}|\d{{4}}|\d{{6}}|\d{{9}})?$|^(\d{{6}}|\d{{8}}|(1[789]|20)\d\d)$"
     )
-    if text.head(100).str.contains(compact).all():
+    if text.head(100).cast(pl.String).str.contains(compact).all():
         return None
     sizes = text.cast(pl.Float64, strict=False).abs().to_numpy()
-    horizon_ns = time.time_ns() + 3660 * DAY_NS
+    horizon_ns = time.time_ns() + 3660 * DAY
     for unit, scale in _UNITS.items():
         if 10**17 <= np.median(sizes) * scale <= horizon_ns:
             return unit
     # A column called "time" with such numbers may as well count seconds from midnight.
-    in_days = sizes.min() > 10_000 and sizes.max() < _EXCEL_1970 + horizon_ns / DAY_NS
+    in_days = sizes.min() > 10_000 and sizes.max() < _EXCEL_1970 + horizon_ns / DAY
     if in_days and "dat" in vocabulary.key(table.names[index]):
         return "excel"
     raise table.error(
@@ -251,15 +323,14 @@ def _numeric_form(table: Table, index: int, text: pl.Series) -> str | None:
 def _from_epoch(table: Table, text: pl.Series, unit: str) -> NDArray[np.int64]:
     sizes = text.cast(pl.Float64, strict=False).to_numpy()
     scale = np.full(len(text), _UNITS[unit])
-    if not table.options.time_format and sizes.min() >= 1e9:
-        # Binance changed from milliseconds to microseconds, and people join its files.
-        own = 1000 ** np.clip((18 - np.log10(sizes).astype(np.int64)) // 3, 0, 3)
-        scale = own if ((sizes * own >= 1e18) & (sizes * own < 2.5e18)).all() else scale
+    if not table.options.time_format and sizes.max() > 100 * sizes.min():
+        own = vendors.units_of_joined_files(sizes)
+        scale = scale if own is None else own
     wrong = ~(np.abs(sizes) * scale < 9.2e18)
     if wrong.any():
         row = int(wrong.argmax())
         raise table.error(f"{quoted(text[row])} is out of range as {unit} since 1970", row)
-    if not text.str.contains(".", literal=True).any():
+    if text.dtype.is_integer() or not text.str.contains(".", literal=True).any():
         return np.asarray(text.cast(pl.Int64).to_numpy() * scale, np.int64)
     whole, fraction = text.str.split_exact(".", 1).struct.unnest().fill_null("0")
     billionths = fraction.str.pad_end(9, "0").str.head(9).cast(pl.Int64).to_numpy()
@@ -276,4 +347,4 @@ def _from_serial(table: Table, text: pl.Series) -> NDArray[np.int64]:
     # Round to the finest unit that the digits can carry: five decimals are about a second.
     decimals = max(text.str.replace(r"^[^.]*\.?", "").str.len_bytes())
     unit_ns = 10**6 if decimals >= 9 else 10**9
-    return np.asarray(np.rint(days * (DAY_NS // unit_ns)), np.int64) * unit_ns
+    return np.asarray(np.rint(days * (DAY // unit_ns)), np.int64) * unit_ns

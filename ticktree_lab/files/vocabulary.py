@@ -3,13 +3,27 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
+
+CURRENCIES = (
+    "USDT|USDC|BUSD|FDUSD|USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|HKD|SGD|CNY|CNH|INR|KRW|BRL|MXN|ZAR|TRY"
+    "|SEK|NOK|DKK|PLN|RUB|TWD|THB|IDR|BTC|ETH"
+)
 
 
+@lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """A name without its case, accents, punctuation, unit or numbering (`4. close`, `Close.1`)."""
-    name = re.sub(r"^\d[a-z]?\. |(?<=\w)\s*[(\[].*[)\]]$|\.\d+$", "", name.strip())
+    name = re.sub(r"^\d[a-z]?\. |(?<=\w)\s*[(\[].*[)\]]$|(\.|_duplicated_)\d+$", "", name.strip())
     letters = unicodedata.normalize("NFKD", name.casefold().replace("ı", "i"))  # noqa: RUF001
     return "".join(letter for letter in letters if letter.isalnum())
+
+
+def trade_key(name: str) -> str:
+    """The key of a name such as `Price USD`. A percentage or a `(value)` has none."""
+    if re.search(r"%|\(value\)", name, re.I):
+        return ""
+    return key(re.sub(rf"(?<=.)[ _,]+({CURRENCIES})$", "", name.strip(), flags=re.I))
 
 
 def _keys(names: str) -> tuple[str, ...]:
@@ -33,17 +47,28 @@ CLOSE = _keys(
     price trade_price px precio preis kurs prix cours prezzo preço koers цена fiyat 价格 価格
     mid mid_price midpoint"""
 )
-ADJUSTED = _keys("adj_close adjusted_close adjusted close_adj adj_price")
+ADJUSTED = _keys(
+    "adj_close adjusted_close adjusted close_adj adj_price close_adjusted adjusted_price"
+)
 BID = _keys(
-    "bid bid_price bid_close close_bid bid_c best_bid best_bid_price bid_px bid_px_00 px_bid geld"
+    """bid bid_price bid_close close_bid bid_c best_bid best_bid_price bid_px bid_px_00 px_bid geld
+    bid_price_0 bid_px_0 bid_0 bids_0_price bid_0_price bid_price_1 bid_px_1 bid_1 bid_1_price
+    bid_price_01 l1_bid l1_bid_price bid_l1 bp bp_1 b1_p buy_price_1 highest_bid
+    买一价 申买价一"""
 )
 ASK = _keys(
     """ask ask_price ask_close close_ask ask_c best_ask best_ask_price ask_px ask_px_00 px_ask brief
-    offer offer_price"""
+    offer offer_price best_offer ofr ask_price_0 ask_px_0 ask_0 asks_0_price ask_0_price ask_price_1
+    ask_px_1 ask_1 ask_1_price ask_price_01 offer_price_1 l1_ask l1_ask_price ask_l1 ap ap_1 a1_p
+    sell_price_1 lowest_ask
+    卖一价 申卖价一"""
 )
 HIGH = _keys(
     """high h high_price px_high máximo máxima hoch plus_haut massimo max макс najwyższy hoog yüksek
     高値 高 最高 最高价 고가"""
+)
+OPEN = _keys(
+    "open o open_price px_open apertura abertura eröffnung ouverture otwarcie 始値 开盘 시가"
 )
 LOW = _keys(
     """low l low_price px_low mínimo mínima tief plus_bas min мин najniższy laag düşük
@@ -51,15 +76,87 @@ LOW = _keys(
 )
 SYMBOL = _keys(
     """symbol ticker sym symbols tickers instrument pair currency_pair contract security ric isin
-    ts_code code stock asset coin product product_id market name símbolo тикер 代码 instrument_id
-    permno"""
+    item ts_code code stock asset coin product product_id market name símbolo тикер 代码
+    instrument_id permno"""
 )
-POSITION = _keys("position positions pos target target_position net_position signal exposure")
-REBASE = _keys("rebase")
-HELD = _keys("held_position held")
+BAR_START = _keys(
+    "open_time window_start time_period_start start_time time_open start bar_start period_start"
+)
+BAR_END = _keys("close_time time_close end_time time_period_end window_end end bar_end period_end")
+DIVIDEND = _keys("dividends dividend dividend_amount div_cash ex_dividend cash_dividend div")
+DISTRIBUTION = _keys("capital_gains")
+SPLIT = _keys("stock_splits stock_split splits split split_ratio split_factor split_coefficient")
+FUNDING_RATE = _keys("funding_rate last_funding_rate")
+# A tick column that is not listed here goes by its name in `ticktree.ticks.COLUMNS`.
+TICK_COLUMNS = {"held_positions": _keys("held_position held"), "rebase": _keys("rebase")}
+
+POSITION = _keys("position positions pos target target_position net_position")
+# These may be positions, orders or shares of capital, which give different answers.
+MAYBE_POSITION = _keys("signal signals exposure weight weights allocation")
+
+# Lists of fills and of round trips
+SIDE = _keys(
+    """side buy/sell b/s action market_pos market_position direction type trade_type
+    transaction_type transaction order_side long/short trans_code order_action is_buyer is_short
+    tipo typ richtung"""
+)
+QUANTITY = _keys(
+    """filled_qty filled_quantity fill_qty fill_size executed_qty executed_quantity exec_qty
+    last_qty filled executed quantity qty contracts shares no_of_shares units lots size
+    position_size volume vol amount menge volumen cantidad quantidade"""
+)
+FILLED = QUANTITY[: QUANTITY.index("quantity")]
+FILL_PRICE = _keys(
+    """fill_price filled_price execution_price exec_price executed_price trade_price t_price
+    avg_fill_price average_fill_price filled_avg_price last_px avg_price average_price avg_px
+    price/share price px preis kurs precio preço prix"""
+)
+FILL_TIME = _keys(
+    """fill_time filled_time filled_at execution_time exec_time order_execution_time executed_at
+    transaction_time fill_index"""
+)
+ENTRY_PRICE = _keys(
+    "entry_price avg_entry_price open_price opening_price price_open open_rate price_in buy_price"
+)
+EXIT_PRICE = _keys(
+    """exit_price avg_exit_price close_price closing_price price_close close_rate price_out
+    sell_price"""
+)
+ENTRY_TIME = _keys(
+    """entry_time entry_timestamp entry_datetime entry_index open_time opening_time time_open
+    entered_at opened_at opened entry_date open_date date_in bought_timestamp"""
+)
+EXIT_TIME = _keys(
+    """exit_time exit_timestamp exit_datetime exit_index close_time closing_time time_close
+    exited_at closed_at closed exit_date close_date date_out sold_timestamp"""
+)
+OPENS_OR_CLOSES = _keys(
+    "e/x entry/exit direction entry open/close open/close_indicator pos_effect code"
+)
+FEE = _keys(
+    """commission commissions comm comm/fee comm_in ib_commission fee fees fee_paid fees_paid
+    fees_&_comm total_fee total_fees brokerage tax taxes stamp_duty kommission provision gebühr
+    gebühren comisión comissão"""
+)
+ENTRY_FEE = _keys("entry_fees entry_fee entry_commission open_fee open_commission")
+EXIT_FEE = _keys("exit_fees exit_fee exit_commission close_fee close_commission")
+# These are signed as the account sees them: a credit is positive.
+CREDIT = _keys("swap swaps rollover financing rebate rebates")
+FEE_CURRENCY = _keys(
+    """fee_currency fee_ccy fee_coin fee_asset commission_currency commission_asset
+    ib_commission_currency"""
+)
+CURRENCY = _keys("currency currency_primary ccy")
+PROFIT = _keys("profit p&l pnl net_p&l net_pnl net_profit gross_p&l profit/loss profit_abs gewinn")
+TRADED_VALUE = _keys("proceeds trade_money notional_value notional")
+STATUS = _keys("status state order_status")
+LEVEL_OF_DETAIL = _keys("data_discriminator level_of_detail")
+TRADE_NUMBER = _keys("trade_# trade_number trade_no")
+ORDER_NUMBER = _keys("order_id ib_order_id order order_no order_number")
+APPROACH = _keys("approach strategy column account account_id client_account_id")
 NOT_A_PRICE = _keys(
-    """open o open_price px_open apertura abertura eröffnung ouverture ouv otwarcie откр 始値 开盘
-    시가 volume vol v tickvol tick_volume volumen объём wolumen 出来高 交易量 成交量 거래량 size qty
+    """ouv откр volume vol v tickvol tick_volume volumen объём wolumen size qty
+    出来高 交易量 成交量 거래량
     quantity amount count trades n transactions open_interest openint oi spread change chg var
     return returns pnl profit equity dividends stock_splits id index flags per side action
     p_down p_flat p_up fill fill_price"""
@@ -72,11 +169,21 @@ MARKET_TERMS = {
     "position_limit": _keys("position_limit"),
     "max_gain": _keys("max_gain"),
     "min_gain": _keys("min_gain"),
+    "fee_per_order": _keys("fee_per_order"),
+    "borrow_rate": _keys("borrow_rate"),
+    "rate": _keys("rate fx_rate exchange_rate"),
+    "currency": CURRENCY,
+    "day_end": _keys("day_end"),
 }
 KNOWN = (
     frozenset()
-    .union(TIME, CLOSE, ADJUSTED, BID, ASK, HIGH, LOW, SYMBOL, POSITION, REBASE, HELD, NOT_A_PRICE)
-    .union(*MARKET_TERMS.values())
+    .union(TIME, CLOSE, ADJUSTED, BID, ASK, OPEN, HIGH, LOW, SYMBOL, POSITION, MAYBE_POSITION)
+    .union(DIVIDEND, DISTRIBUTION, SPLIT, FUNDING_RATE, NOT_A_PRICE, *TICK_COLUMNS.values())
+    .union(*(names for term, names in MARKET_TERMS.items() if term != "rate"))
+)
+# All the names by which a header is told from other lines.
+HEADINGS = KNOWN.union(
+    SIDE, QUANTITY, FILL_PRICE, ENTRY_PRICE, EXIT_PRICE, ENTRY_TIME, EXIT_TIME, FEE, CREDIT, PROFIT
 )
 
 

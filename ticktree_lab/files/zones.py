@@ -38,6 +38,24 @@ def zone_name(zone: Zone) -> str:
     return zone if isinstance(zone, str) else str(timezone(timedelta(minutes=zone)))
 
 
+def written_offsets(times: pl.Series) -> NDArray[np.int64]:
+    """The offset from UTC that each time ends in, in nanoseconds."""
+    endings = times.str.tail(6)
+    minutes = {}
+    for ending in endings.unique():
+        written = re.search(r"[-+][\d:]+$", ending)
+        minutes[ending] = (written and find_zone(written[0])) or 0
+    return np.asarray(endings.replace_strict(minutes, return_dtype=pl.Int64) * (60 * 10**9))
+
+
+def to_local(times_ns: NDArray[np.int64], zone: Zone) -> NDArray[np.int64]:
+    """What the clocks in `zone` showed at these times."""
+    if isinstance(zone, int):
+        return times_ns + zone * 60 * 10**9
+    local = pl.Series(times_ns).cast(pl.Datetime("ns", "UTC")).dt.convert_time_zone(zone)
+    return local.dt.replace_time_zone(None).dt.epoch("ns").to_numpy()
+
+
 def to_utc(
     table: Table, rows: NDArray[np.intp], wall_ns: NDArray[np.int64], zone: Zone
 ) -> NDArray[np.int64]:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from ticktree.errors import InvalidInput
-from ticktree_lab.files import ReadOptions, read_prices
-from ticktree_lab.files.output import atomic_write, check_outputs, write_csv, write_decisions
+from ticktree_lab.files import ReadOptions, read_datasets
+from ticktree_lab.files.output import atomic_write, check_outputs, write_csv
 
 
 def test_no_output_may_be_an_input_under_any_name(write, tmp_path):
@@ -53,24 +53,17 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["d.csv", "d.csv.gz"])
-def test_decisions_read_back_exactly(tmp_path, name):
+def test_written_columns_read_back_exactly(tmp_path, name):
     random = np.random.default_rng(0)
     times = 1706607000 * 10**9 + np.cumsum(random.choice([0, 1, 10**6, 10**9], 300))
     prices = 1e-5 * (1 + random.normal(0, 1e-3, 300).cumsum())
-    thirds, positions = np.full(300, 1 / 3), random.integers(-1, 2, 300) * 0.1
-    quotes = {"bids": prices * 0.999, "asks": prices * 1.001, "rebase": np.arange(300) == 7}
-    write_decisions(
-        tmp_path / name,
-        times_ns=times,
-        prices=prices,
-        p_down=thirds,
-        p_flat=thirds,
-        p_up=thirds,
-        positions=positions,
-        **quotes,
+    positions = random.integers(-1, 2, 300) * 0.1
+    bids, asks, rebase = prices * 0.999, prices * 1.001, np.arange(300) == 7
+    columns = {"time": times.view("M8[ns]"), "price": prices, "position": positions}
+    write_csv(tmp_path / name, columns | {"bid": bids, "ask": asks, "rebase": rebase})
+    (read,) = read_datasets([tmp_path / name], reading=ReadOptions(timezone="Asia/Tokyo")).datasets
+    np.testing.assert_array_equal(read.times, times)
+    np.testing.assert_array_equal(
+        [read.prices, read.positions["position"], read.bids, read.asks, read.rebase],
+        [prices, positions, bids, asks, rebase],
     )
-    file = read_prices(tmp_path / name, ReadOptions(timezone="Asia/Tokyo"))
-    assert file.times_ns.tolist() == times.tolist()
-    assert file.prices.tolist() == prices.tolist()
-    assert file.positions["position"].tolist() == positions.tolist()
-    assert all(getattr(file, name).tolist() == quotes[name].tolist() for name in quotes)

@@ -63,39 +63,32 @@ def test_a_vendors_file_reads_as_it_was_meant(read, vendor):
     assert file.times_ns.tolist() == np.array(TIMES[period], "datetime64[ns]").astype(int).tolist()
 
 
-def test_rows_with_no_price_are_counted_aloud_and_pass_on_their_position_and_rebase(read):
+def test_rows_with_no_price_are_counted_aloud_and_pass_on_their_rebase(read):
     file = read(
-        "date,close,position,rebase\n2024-01-01,10,0,\n2024-01-02,null,1,true\n"
-        "2024-01-03,11,,\n2024-01-04,.,null,\n2024-01-05,12,-1,\n"
+        "date,close,rebase,held_position\n2024-01-01,10,,\n2024-01-02,null,true,\n"
+        "2024-01-03,11,False,\n2024-01-04,.,,\n2024-01-05,12,,1\n"
     )
     assert file.prices.tolist() == [10, 11, 12]
-    assert file.positions["position"].tolist() == [0, 1, -1]
-    assert file.rebase.tolist() == [False, True, False]
+    assert file.tick_columns["rebase"].tolist() == [False, True, False]
+    np.testing.assert_array_equal(file.tick_columns["held_positions"], [np.nan, np.nan, 1])
     assert "prices.csv: skipped 2 rows with no price, the first at line 3." in file.notes
-
-
-def test_approaches_fills_and_held_positions(read):
-    file = read(
-        "price,Position_Fast,position_slow,fill_price_Fast,held_position\n10,1,long,10.1,\n11,0.5,Short,,1\n"
-    )
-    assert file.times_ns is None
-    assert {name: each.tolist() for name, each in file.positions.items()} == {
-        "Fast": [1, 0.5],
-        "slow": [1, -1],
-    }
-    np.testing.assert_array_equal(file.fill_prices["Fast"], [10.1, np.nan])
-    np.testing.assert_array_equal(file.held_positions, [np.nan, 1])
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("price,position\n10,1\n11,NaN\n", "line 3: 'NaN' in 'position' is not a position"),
-        ("price,position,Position\n10,1,1\n", "two columns belong to the approach"),
-        ("price,position,fill_price_x\n10,1,1\n", "has no position column"),
-        ("price,rebase\n10,0\n11,maybe\n", "line 3: 'maybe' in 'rebase' is not true or false"),
+        ("price,rebase\n10,0\n11,maybe\n", "'rebase' at line 3 must be true or false"),
         ("date,close,volume\n2024-01-01,,5\n", "there is no price in 'close'"),
+        (
+            "time,side,price,amount\n"
+            + "".join(
+                f"2024-01-02 10:00,{side},{price},5\n"
+                for side, price in (("ask", 11), ("ask", 12), ("bid", 10), ("bid", 9))
+            ),
+            "order book",
+        ),
+        ("time,level,bid,ask\n2024-01-02 10:00,1,10,11\n2024-01-02 10:00,2,9,12\n", "order book"),
     ],
 )
-def test_a_wrong_column_is_refused(refusal, content, cause):
+def test_what_is_no_series_of_prices_is_refused(refusal, content, cause):
     assert cause in refusal(content)

@@ -20,9 +20,9 @@ def test_rows_out_of_order_are_refused_or_sorted(read, refusal):
 
 
 def test_a_reversed_file_reverses_its_ties_too(read):
-    file = read("date,close,position\n2024-01-02,3,0\n2024-01-01,2,1\n2024-01-01,1,-1\n")
+    file = read("date,close,held\n2024-01-02,3,0\n2024-01-01,2,1\n2024-01-01,1,-1\n")
     assert file.prices.tolist() == [1, 2, 3]
-    assert file.positions["position"].tolist() == [-1, 1, 0]
+    assert file.tick_columns["held_positions"].tolist() == [-1, 1, 0]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import pickle
 import zipfile
 from datetime import date, datetime
 from pathlib import Path
@@ -37,6 +38,7 @@ def parquet(**columns):
     [
         gzip.compress,
         bz2.compress,
+        lambda csv: bz2.compress(csv, 1),
         lzma.compress,
         lambda csv: zipped(**{"a.csv": csv, "a.txt": "About", "__MACOSX/._a.csv": ""}),
     ],
@@ -66,7 +68,20 @@ def test_parquet_keeps_its_types(read, time):
     [
         (b"", "is empty"),
         (b"date,close\n", "no rows of data"),
-        (b'{"Note": "5 calls a minute"}', "holds JSON"),
+        (b'{"Note": "5 calls a minute"}', "holds JSON, but not"),
+        (b'[{"date": "2024-01-30", "close": 1', "holds JSON, but not"),
+        (b"<!DOCTYPE html><table>", "is a web page"),
+        (b"\x28\xb5\x2f\xfd\x00", "Zstandard"),
+        (b"\xd0\xcf\x11\xe0\xa1", "save its sheet as CSV"),
+        (b"%PDF-1.7", "PDF"),
+        (pickle.dumps([1.5]), "pickle"),
+        (gzip.compress(gzip.compress(CSV)), "archive within an archive"),
+        (zipped(), "holds 0 files"),
+        (
+            CSV + b"\ndate,close,volume\n2024-02-01,3,9\n",
+            "holds 2 tables, which start at lines 1, 5",
+        ),
+        (b"A\n" + CSV + b"B\n" + CSV, "holds 2 tables"),
         (gzip.compress(CSV)[:-9], "damaged, incomplete"),
         (parquet(close=[1.0])[:-9], "damaged or incomplete Parquet"),
         (zipped(**{"a.csv": CSV, "b.csv": CSV}), "holds 2 files"),
@@ -90,6 +105,34 @@ def test_parquet_keeps_its_types(read, time):
 )
 def test_a_broken_file_is_refused_with_its_cause(refusal, content, cause):
     assert cause in refusal(content)
+
+
+@pytest.mark.parametrize("method", ["write_ipc", "write_ipc_stream", "write_json", "write_ndjson"])
+def test_feather_and_json_are_read(read, method):
+    buffer = io.BytesIO()
+    getattr(pl.read_csv(CSV), method)(buffer)
+    file = read(buffer.getvalue())
+    assert file.prices.tolist() == [1.5, 2.5]
+    assert file.times_ns.tolist() == read(CSV).times_ns.tolist()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"ticker": "X", "results": [{"t": 1706572800000, "close": 1.5},'
+        ' {"t": 1706659200000, "close": 2.5}]}',
+        '{"status": "ok", "t": [1706572800, 1706659200], "close": [1.5, 2.5]}',
+        '[[1706572800000, "1.5"], [1706659200000, "2.5"]]',
+    ],
+)
+def test_the_table_within_a_json_answer_is_read(read, content):
+    assert read(content).prices.tolist() == [1.5, 2.5]
+    assert read(content).times_ns.tolist() == read(CSV).times_ns.tolist()
+
+
+def test_one_of_several_tables_is_chosen_by_number_or_by_having_prices(read):
+    assert read(b"A\n" + CSV + b"B\ndate,close\n2024-01-30,7\n", table=2).prices.tolist() == [7]
+    assert read(CSV + b"date,volume\n2024-02-01,900\n").prices.tolist() == [1.5, 2.5]
 
 
 def test_another_encoding_is_named_and_never_guessed(read, refusal):

@@ -1,0 +1,119 @@
+"""Columns of fees, rebates and swaps, as money paid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ticktree.ticks import Floats
+from ticktree_lab.files import vendors, vocabulary
+from ticktree_lab.files.numbers import read_numbers
+from ticktree_lab.files.table import Table, quoted
+
+_CHARGES = {"fee", "fees", "commission", "commissions", "tax", "taxes"}
+_NOT_MONEY = {"currency", "ccy", "asset", "coin", "type", "cum", "cumulative", "id", "tier"}
+_RATES = {"rate", "bps", "bp", "pct", "percent", "per"}
+
+
+@dataclass(frozen=True)
+class Fees:
+    """The money paid on each row, by when it was paid. A rebate or a credit is negative.
+
+    `trading` is for the row's trade as a whole, and `holding` is swaps and the like.
+    """
+
+    trading: Floats
+    entry: Floats
+    exit: Floats
+    holding: Floats
+
+    def total(self) -> Floats:
+        return self.trading + self.entry + self.exit + self.holding
+
+
+def read_fees(table: Table, sign: str | None) -> Fees | None:
+    """None if no column has fees. `sign` is as in `TradeOptions.fee_sign`."""
+    keys = list(map(vocabulary.trade_key, table.names))
+    credits = [index for index, key in enumerate(keys) if key in vocabulary.CREDIT]
+    charges = [i for i, name in enumerate(table.names) if _is_charge(name) and i not in table.used]
+    rates = [i for i in charges if not keys[i] or vocabulary.words(table.names[i]) & _RATES]
+    charges = [index for index in charges if index not in rates]
+    if rates and not charges:
+        raise table.error(
+            f"{table.label(rates[0])} is a rate, not the money paid; leave it out with "
+            f"--ignore-column {quoted(table.names[rates[0]])}, and give --cost-bps or --commission"
+        )
+    if not charges and not credits:
+        return None
+    table.used.update(charges, credits)
+    amounts = {index: np.nan_to_num(read_numbers(table, index)) for index in charges + credits}
+
+    def total(indexes: list[int]) -> Floats:
+        return sum((amounts[index] for index in indexes), np.zeros(len(table)))
+
+    for index in charges:
+        is_total = "total" in vocabulary.words(table.names[index]) and len(charges) > 1
+        if is_total and np.allclose(2 * amounts[index], total(charges), atol=0.011):
+            charges = [index]
+            break
+    _refuse_other_currency(table, total(charges))
+    paid = _sign_of_paying(table, charges, total(charges), sign)
+    entries = [index for index in charges if keys[index] in vocabulary.ENTRY_FEE]
+    exits = [index for index in charges if keys[index] in vocabulary.EXIT_FEE]
+    rebates = [index for index in credits if keys[index].startswith("rebate")]
+    return Fees(
+        paid * total([i for i in charges if i not in entries + exits]) - abs(total(rebates)),
+        paid * total(entries),
+        paid * total(exits),
+        -total([index for index in credits if index not in rebates]),
+    )
+
+
+def _is_charge(name: str) -> bool:
+    words = vocabulary.words(name)
+    is_named = vocabulary.trade_key(name) in vocabulary.FEE
+    is_part = bool(words & _CHARGES) and not words & {"position", "net", "profit", "pnl", "amount"}
+    return (is_named or is_part or words == {"fee", "amount"}) and not words & _NOT_MONEY
+
+
+def _sign_of_paying(table: Table, charges: list[int], amounts: Floats, sign: str | None) -> int:
+    """Some files write what was paid as positive, and others as its effect on the account."""
+    if sign is not None:
+        return 1 if sign == "positive" else -1
+    above, below = amounts[amounts > 0], -amounts[amounts < 0]
+    is_mostly_above = len(above) >= len(below) or above.sum() >= below.sum()
+    if vendors.writes_charges_as_negative(table.names, is_mostly_above):
+        return -1
+    if not len(below):
+        return 1
+    if is_mostly_above:
+        table.note("took fees below 0 as rebates; --fee-sign negative takes them as paid")
+        return 1
+    if not len(above) and any("comm" in vocabulary.key(table.names[i]) for i in charges):
+        table.note("took commissions below 0 as paid; --fee-sign positive takes them as rebates")
+        return -1
+    raise table.error(
+        f"the amounts below 0 in {table.labels(charges)} may be fees or rebates; give "
+        "--fee-sign negative if they were paid, or --fee-sign positive if they were received",
+        int((amounts < 0).argmax()),
+    )
+
+
+def _refuse_other_currency(table: Table, amounts: Floats) -> None:
+    """A fee in another currency than the price cannot be added to the gain."""
+    index = table.find(vocabulary.FEE_CURRENCY)
+    if index is None or not amounts.any():
+        return
+    table.used.add(index)
+    own = table.words(index).to_numpy()
+    charged = (amounts != 0) & (own != "")
+    expected = own[charged][:1]
+    if (currency := table.find(vocabulary.CURRENCY)) is not None:
+        expected = table.words(currency).to_numpy()
+    elif (symbol := table.find(vocabulary.SYMBOL)) is not None:
+        quote = table.words(symbol).str.extract(f"..({vocabulary.CURRENCIES.lower()})$")
+        expected = expected if quote.has_nulls() else quote.to_numpy()
+    table.refuse_first(
+        charged & (own != expected) if len(expected) else charged,
+        f"{table.label(index)} shows a fee in another currency than the price; convert it, or "
+        "leave the fees out with --ignore-column and give --cost-bps",
+    )

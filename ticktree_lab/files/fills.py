@@ -1,0 +1,219 @@
+"""Lists of trades, with a row for each fill or for each round trip, as fills in order of time."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ticktree.ticks import Flags, Floats, Integers
+from ticktree_lab.files import vendors, vocabulary
+from ticktree_lab.files.fees import read_fees
+from ticktree_lab.files.fill_columns import FillColumns, Leg, find_fill_columns, first_named
+from ticktree_lab.files.numbers import read_numbers
+from ticktree_lab.files.options import TradeOptions
+from ticktree_lab.files.sides import Sides, read_sides
+from ticktree_lab.files.table import Table, counted, quoted
+from ticktree_lab.files.times import Times, read_trade_times
+
+
+@dataclass(frozen=True)
+class FillList:
+    """Fills, oldest first. `table` has each one's row, so a round trip's row stands twice.
+
+    `prices` and `fees` are None if the file has no such column. `profits` is the file's own
+    reckoning, on the fills that close.
+    """
+
+    table: Table
+    times: Times
+    quantities: Floats
+    prices: Floats | None
+    fees: Floats | None
+    profits: Floats | None
+
+    def __getitem__(self, rows: NDArray[Any]) -> "FillList":
+        optional = (
+            None if each is None else each[rows] for each in (self.prices, self.fees, self.profits)
+        )
+        return FillList(self.table.take(rows), self.times[rows], self.quantities[rows], *optional)
+
+
+def read_fills(table: Table, options: TradeOptions) -> FillList:
+    """The fills in a table of one market's trades."""
+    columns = find_fill_columns(table, options)
+    table.used.add(columns.quantity)
+    sides = read_sides(table)
+    quantities = _quantities(table, columns, sides)
+    if columns.exit is None:
+        return _of_fills(table, columns.entry, quantities, sides, options)
+    return _of_round_trips(table, columns.entry, columns.exit, quantities, options)
+
+
+def _quantities(table: Table, columns: FillColumns, sides: Sides) -> Floats:
+    """Signed by the side, or by their own signs. Where both are there, they must agree."""
+    sizes, label = read_numbers(table, columns.quantity), table.label(columns.quantity)
+    table.refuse_first(np.isnan(sizes), f"{label} has no size")
+    if sides.column is None:
+        if columns.exit is None and len(sizes) > 1 and not (sizes < 0).any():
+            raise table.error(
+                f"no column says buy or sell, and nothing in {label} is below 0; add a column "
+                "called side, or write sales as negative"
+            )
+        return sizes
+    signs = _with_closing_sides(table, sides)
+    if (unknown := (signs == 0) & (sizes != 0)).any():
+        row = int(unknown.argmax())
+        word = quoted(table.column(sides.column)[row] or "")
+        raise table.error(f"{word} in {table.label(sides.column)} is not buy or sell", row)
+    if (sizes < 0).any() and not sides.closes.any():
+        cause = f"the sign of {label} contradicts {table.label(sides.column)}"
+        table.refuse_first(sizes * signs < 0, cause)
+    return np.abs(sizes) * signs
+
+
+def _with_closing_sides(table: Table, sides: Sides) -> Integers:
+    """A row that says only `close` takes the other side from the entry of the same number."""
+    unsigned = sides.closes & (sides.signs == 0)
+    number = first_named(table, (*vocabulary.TRADE_NUMBER, *vocabulary.ORDER_NUMBER))
+    if not unsigned.any() or number is None:
+        return sides.signs
+    entries = pl.DataFrame({"number": table.column(number), "sign": sides.signs * ~sides.closes})
+    entered = entries.select(pl.col("sign").sum().sign().over("number")).to_series().to_numpy()
+    return np.where(unsigned, -entered, sides.signs)
+
+
+def _numbers(table: Table, index: int | None) -> Floats | None:
+    if index is None:
+        return None
+    table.used.add(index)
+    return read_numbers(table, index)
+
+
+def _of_fills(
+    table: Table, leg: Leg, quantities: Floats, sides: Sides, options: TradeOptions
+) -> FillList:
+    prices, fees = _numbers(table, leg.price), read_fees(table, options.fee_sign)
+    profits = _numbers(table, first_named(table, vocabulary.PROFIT))
+    is_numbered = first_named(table, vocabulary.TRADE_NUMBER) is not None
+    if profits is not None and is_numbered and sides.closes.any():  # Both rows show the trade's.
+        profits = np.where(sides.closes, profits, 0.0)
+    paid = None if fees is None else fees.total()
+    still_open = sides.closes & table.column(leg.time[0]).is_null().to_numpy()
+    if (signal := table.find(("signal",))) is not None:
+        signals = table.column(signal).cast(pl.String)
+        still_open |= sides.closes & vendors.marks_open_trade(signals).to_numpy()
+    _note_open(table, still_open)
+    rows = np.flatnonzero(~still_open & ((quantities != 0) | (paid is not None and paid != 0)))
+    if not len(rows):
+        raise table.error("none of its rows is a trade")
+
+    times = read_trade_times(table.take(rows), leg.time, options.trade_timezone)
+    optional = (None if each is None else each[rows] for each in (prices, paid, profits))
+    fills = FillList(table.take(rows), times, quantities[rows], *optional)
+    ranks = _ranks(fills.table, times.ns)
+    order = np.lexsort((sides.closes[rows], ranks, times.ns))
+    _refuse_unopened(fills[order], sides.closes[rows][order])
+    return _checked(fills[order])
+
+
+def _of_round_trips(
+    table: Table, entry: Leg, exit: Leg, quantities: Floats, options: TradeOptions
+) -> FillList:
+    entry_prices, exit_prices = _numbers(table, entry.price), _numbers(table, exit.price)
+    assert entry_prices is not None
+    assert exit_prices is not None
+    closed = np.zeros(len(table), np.bool_)
+    if exit.time:
+        closed = table.words(exit.time[0]).str.contains("[1-9]").to_numpy(writable=True)
+    if (status := table.find(vocabulary.STATUS)) is not None:
+        closed &= (table.words(status) != "open").to_numpy()
+    _note_open(table, ~closed)
+    count, exits = len(table), np.flatnonzero(closed)
+    trips = np.concatenate([np.arange(count), exits])
+
+    # Both legs are read as one column, so that they agree on the order of day and month.
+    legs = table.take(trips)
+    for own, other in zip(entry.time, exit.time if len(exits) else entry.time, strict=False):
+        both = [table.column(own), table.column(other).gather(exits)]
+        alike = both[0].dtype == both[1].dtype
+        legs = legs.with_column(own, pl.concat([c if alike else c.cast(pl.String) for c in both]))
+    table.used.update(exit.time)
+    times = read_trade_times(legs, entry.time, options.trade_timezone)
+    if vocabulary.key(table.names[entry.time[0]]) != "boughttimestamp":
+        cause = "this trade's exit is earlier than its entry"
+        table.take(exits).refuse_first(times.ns[count:] < times.ns[exits], cause)
+
+    paid = None
+    if fees := read_fees(table, options.fee_sign):
+        at_exit = closed * (fees.trading / 2 + fees.exit + fees.holding)
+        paid = np.concatenate([fees.total() - at_exit, at_exit[exits]])
+    profits = _numbers(table, first_named(table, vocabulary.PROFIT))
+    fills = FillList(
+        legs,
+        times,
+        np.concatenate([quantities, -quantities[exits]]),
+        np.concatenate([entry_prices, exit_prices[exits]]),
+        paid,
+        None if profits is None else np.concatenate([np.zeros(count), profits[exits]]),
+    )
+    # At one time, an older trade's exit comes before a newer one's entry.
+    ranks = _ranks(table, times.ns[:count])
+    last = np.full(count, np.iinfo(np.int64).max)
+    last[exits] = times.ns[count:]
+    return _checked(fills[np.lexsort((ranks[trips], last[trips], times.ns[trips], times.ns))])
+
+
+def _ranks(table: Table, times_ns: Integers) -> NDArray[Any]:
+    """The order of rows that have the same time: by trade number, or as the file runs."""
+    number = first_named(table, vocabulary.TRADE_NUMBER)
+    if number is not None and all(value.isdecimal() for value in table.sample(number)):
+        table.used.add(number)
+        return read_numbers(table, number)
+    return np.arange(len(times_ns)) * (-1 if np.sign(np.diff(times_ns)).sum() < 0 else 1)
+
+
+def _note_open(table: Table, still_open: Flags) -> None:
+    if count := int(still_open.sum()):
+        table.note(f"booked only the entry of {counted(count, 'open trade')}")
+
+
+def _refuse_unopened(fills: FillList, closes: Flags) -> None:
+    """An exit with no entry before it would be booked as a new position on the other side."""
+    if closes[fills.times.ns == fills.times.ns[0]].all():
+        raise fills.table.error(
+            "the first fill closes a position that the file does not open; export the trades "
+            "from a time when the account was flat",
+            0,
+        )
+
+
+def _checked(fills: FillList) -> FillList:
+    if fills.prices is None:
+        return fills
+    traded = fills.quantities != 0
+    fills.table.refuse_first(np.isnan(fills.prices) & traded, "this fill has no price")
+    return replace(fills, prices=np.where(traded, fills.prices, np.nan))
+
+
+def one_fill_for_each_order(fills: FillList) -> FillList:
+    """Join the parts of an order that follow one another, so that it pays one fee for the order."""
+    number = first_named(fills.table, vocabulary.ORDER_NUMBER)
+    if number is None or fills.prices is None:
+        return fills
+    numbers, signs = fills.table.words(number).to_numpy(), np.sign(fills.quantities)
+    is_part = (numbers[1:] == numbers[:-1]) & (numbers[1:] != "") & (signs[1:] * signs[:-1] > 0)
+    if not is_part.any():
+        return fills
+    fills.table.used.add(number)
+    firsts = np.flatnonzero(np.append(True, ~is_part))
+    quantities = np.add.reduceat(fills.quantities, firsts)
+    values = np.add.reduceat(fills.quantities * fills.prices, firsts)
+    return replace(
+        fills[np.flatnonzero(np.append(~is_part, True))],
+        quantities=quantities,
+        prices=values / np.where(quantities == 0, np.nan, quantities),
+        fees=None if fills.fees is None else np.add.reduceat(fills.fees, firsts),
+        profits=None if fills.profits is None else np.add.reduceat(fills.profits, firsts),
+    )

@@ -1,0 +1,214 @@
+"""Which price each trade is booked at: the first that was not yet known when it was made."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ticktree.days import trading_days
+from ticktree.durations import DAY, HOUR, MINUTE
+from ticktree.errors import InvalidInput
+from ticktree.ticks import Floats, Integers
+from ticktree_lab.files import vendors, vocabulary
+from ticktree_lab.files.numbers import read_numbers
+from ticktree_lab.files.options import TradeOptions
+from ticktree_lab.files.prices import PriceTable
+from ticktree_lab.files.table import Table
+from ticktree_lab.files.times import Times, read_times
+
+_FRIDAY, _SUNDAY, _MONDAY = 1, 3, 4  # Days since 1970, modulo 7.
+
+
+@dataclass(frozen=True)
+class TradeTimes:
+    """When the rows of `table` traded, oldest first, and their prices if it gives them."""
+
+    table: Table
+    times: Times
+    prices: Floats | None = None
+
+
+def sample_rows(read: PriceTable, trades: TradeTimes, options: TradeOptions) -> Integers:
+    """Each trade's sample. One that is later than every price gets the number of prices."""
+    table, times = trades.table, read.kept.times
+    if times is None:
+        raise table.error(f"its rows have times but the prices of {read.file.name} have none")
+    if np.array_equal(times.ns, trades.times.ns):
+        return np.arange(len(times.ns))
+    dates, trade_dates = times.dates(), trades.times.dates()
+    if dates is not None:
+        return _on_dated_prices(read, dates, trades, options)
+    if trade_dates is not None:
+        are_instants = trades.times.has_clock and np.isin(trades.times.ns, times.ns).all()
+        if options.dated_at or not are_instants:
+            return _dated_trades(read, times, table, trade_dates, options)
+
+    rows = _on_timed_prices(read, times.ns, trades.times.ns, trades, options)
+    if times.is_zone_assumed != trades.times.is_zone_assumed:
+        by_the_wall = np.searchsorted(np.sort(times.wall_ns), trades.times.wall_ns)
+        if not np.array_equal(by_the_wall, np.searchsorted(times.ns, trades.times.ns)):
+            zoned, bare = (
+                ("its", "the prices'") if times.is_zone_assumed else ("the prices'", "its")
+            )
+            raise table.error(
+                f"{zoned} times have a zone and {bare} have none; name that one with --timezone"
+            )
+    return rows
+
+
+def _at_or_after(samples: Integers, trades: Integers) -> Integers:
+    """The last sample of each trade's own time, or else the first later one."""
+    first = np.searchsorted(samples, trades, "left")
+    return np.maximum(first, np.searchsorted(samples, trades, "right") - 1)
+
+
+def _usual_step(samples: Integers) -> int:
+    steps = np.diff(samples)
+    return int(np.quantile(steps[steps > 0], 0.25, method="lower")) if steps.any() else 0
+
+
+def _on_dated_prices(
+    read: PriceTable, dates: Integers, trades: TradeTimes, options: TradeOptions
+) -> Integers:
+    """A daily price is the close of its date, so a trade during that day takes it."""
+    trade_dates = trades.times.dates()
+    if trade_dates is None:
+        trade_dates = _dates_of(read, trades)
+        if read.file.day_end is None and trades.prices is None:
+            trades.table.note(
+                "the prices have dates alone, so each change takes the close of its own date; "
+                "--day-end moves changes after the close to the next"
+            )
+    elif options.dated_at == "open" and trades.prices is None:
+        return np.maximum(np.searchsorted(dates, trade_dates) - 1, 0)
+    rows = _at_or_after(dates, trade_dates)
+    step = _usual_step(dates)
+    if step < 7 or np.isin(trade_dates, dates).all() or not _has_bars(read.kept.table):
+        return rows
+    # Weekly and monthly bars may bear the date on which they start.
+    days_of_month = dates - dates.astype("M8[D]").astype("M8[M]").astype("M8[D]").astype(np.int64)
+    starts = np.isin(dates % 7, (_SUNDAY, _MONDAY)) if step < 28 else days_of_month < 4
+    if (options.bar_stamp or ("open" if starts.mean() > 0.7 else "close")) == "close":
+        return rows
+    last_end = dates[-1] + (step if step < 28 else step + 3)
+    return np.searchsorted(np.append(dates[1:], last_end), trade_dates, "right")
+
+
+def _dates_of(read: PriceTable, trades: TradeTimes) -> Integers:
+    """Each trade's date on the market's clock."""
+    times, own = read.kept.times, trades.times
+    assert times is not None
+    if read.file.day_end is not None:
+        return trading_days(own.ns, read.file.day_end)
+    offsets = times.local_ns() - times.ns
+    if own.is_zone_assumed or not offsets.any():
+        return own.local_ns() // DAY
+    nearest = np.searchsorted(times.ns, own.ns, "right").clip(1) - 1
+    return np.asarray((own.ns + offsets[nearest]) // DAY)
+
+
+def _dated_trades(
+    read: PriceTable, times: Times, table: Table, trade_dates: Integers, options: TradeOptions
+) -> Integers:
+    """A row with a date alone may follow from that day's close, so it trades there."""
+    local = times.local_ns()
+    dates = local // DAY
+    if read.file.day_end is not None:
+        days = trading_days(times.ns, read.file.day_end)
+        first, stop = np.searchsorted(days, days, "left"), np.searchsorted(days, days, "right")
+        dates = (local[first] + (local[stop - 1] - local[first]) // 2) // DAY
+    if _SUNDAY in dates % 7 and _FRIDAY not in dates % 7 and _usual_step(times.ns) >= 23 * HOUR:
+        dates = dates + 1  # Daily bars that open on the evening before, in UTC.
+    dates = np.maximum.accumulate(dates)
+    if options.dated_at == "open":
+        return np.searchsorted(dates, trade_dates)
+    if options.dated_at is None and not np.diff(dates).all():
+        table.note(
+            "it has dates but no times of day, so each row trades at its day's last price; "
+            "if it was known before the day began, give --dated-at open"
+        )
+    return _at_or_after(dates, trade_dates)
+
+
+def _has_bars(table: Table) -> bool:
+    """Whether each row sums up a stretch of time, and is not a price at an instant."""
+    roles = (vocabulary.HIGH, vocabulary.OPEN, vocabulary.BAR_START, vocabulary.BAR_END)
+    named = any(vocabulary.matches(table.names, role) for role in roles)
+    return named or any(vocabulary.words(name) & {"high", "open"} for name in table.names)
+
+
+def _on_timed_prices(
+    read: PriceTable, stamps: Integers, at: Integers, trades: TradeTimes, options: TradeOptions
+) -> Integers:
+    table = read.kept.table
+    at_close = _at_or_after(stamps, at)
+    is_bars = _has_bars(table) or read.columns.are_bars or options.bar_stamp
+    if not is_bars or options.bar_stamp == "close" or not np.diff(stamps).all():
+        return at_close
+    stated = _stated_ends(read)
+    ends = stamps + _usual_step(stamps) if stated is None else stated
+    ends = np.minimum(ends, np.append(stamps[1:], ends[-1]))
+    at_open = np.searchsorted(np.maximum(ends, stamps + 1), at, "right")
+    if np.array_equal(at_open, at_close) or stated is not None or options.bar_stamp:
+        return at_open
+
+    stamp = _stamp_by_names(read) or _stamp_by_sessions(stamps)
+    if stamp is None and trades.prices is not None:
+        # A fill is booked at its own price either way, so only the marks in between are at stake.
+        misses = [_misses(read, rows, trades.prices) for rows in (at_open, at_close)]
+        stamp = "open" if misses[0] <= misses[1] else "close"
+    if stamp is None:
+        raise InvalidInput(
+            f"{table.origin} has bars, and trades fall between their times. It does not say "
+            "whether a bar's time is its open, as most vendors write it, or its close; "
+            "give --bar-stamp open or --bar-stamp close."
+        )
+    table.note(f"took each bar's time as that of its {stamp}; --bar-stamp says otherwise")
+    return at_open if stamp == "open" else at_close
+
+
+def _stated_ends(read: PriceTable) -> Integers | None:
+    """When each bar closes, if a column other than the time says so."""
+    table = read.kept.table
+    index = table.find(vocabulary.BAR_END)
+    if not table.has_header:
+        first_row = [next(iter(table.sample(i)), "") for i in range(len(table.names))]
+        index = vendors.unnamed_close_time(first_row)
+    if index is None or index in read.kept.time_columns or not table.sample(index):
+        return None
+    return read_times(table, [index]).ns
+
+
+def _stamp_by_names(read: PriceTable) -> str | None:
+    names = read.kept.table.names
+    key = vocabulary.key(names[read.kept.time_columns[0]])
+    if key in vocabulary.BAR_END:
+        return "close"
+    return "open" if key in vocabulary.BAR_START or vendors.stamps_bars_at_the_open(names) else None
+
+
+def _stamp_by_sessions(stamps: Integers) -> str | None:
+    """Sessions start on a half hour: the first bar says 09:30 if it is the open, else 09:35."""
+    step = _usual_step(stamps)
+    pauses = np.flatnonzero(np.diff(stamps) >= HOUR)
+    if step > 15 * MINUTE or not len(pauses):
+        return None
+    firsts, lasts = stamps[pauses + 1], stamps[pauses]
+    for stamp, shift in (("open", 0), ("close", step)):
+        edges = np.concatenate([firsts - shift, lasts + step - shift])
+        if np.mean(edges % (30 * MINUTE) == 0) > 0.75:
+            return stamp
+    return None
+
+
+def _misses(read: PriceTable, rows: NDArray[np.integer], prices: Floats) -> float:
+    """How far, in all, the fills lie outside the ranges of these bars."""
+    table, closes = read.kept.table, read.file.prices
+    rows = rows.clip(max=len(closes) - 1)
+    high, low = table.find(vocabulary.HIGH), table.find(vocabulary.LOW)
+    if high is None or low is None:
+        before = closes[(rows - 1).clip(0)]
+        highs, lows = np.maximum(before, closes[rows]), np.minimum(before, closes[rows])
+    else:
+        highs, lows = read_numbers(table, high)[rows], read_numbers(table, low)[rows]
+    return float(np.nansum(np.maximum(prices - highs, lows - prices).clip(0)))

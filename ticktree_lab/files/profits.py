@@ -1,0 +1,128 @@
+"""What a list of trades says of its own worth: its point value, and fees within its profits."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ticktree.ticks import Floats
+from ticktree_lab.files import vocabulary
+from ticktree_lab.files.fill_columns import first_named
+from ticktree_lab.files.fills import FillList
+from ticktree_lab.files.numbers import read_numbers
+from ticktree_lab.files.table import Table
+
+_CENT = 0.0101  # Each profit in a file may be rounded by this much.
+_LARGEST_FEE = 0.01  # As a share of the value traded.
+
+
+@dataclass(frozen=True)
+class _Trades:
+    """Sums over each stretch from flat to flat. `moves` and `values` are in points."""
+
+    last_fills: np.ndarray
+    moves: Floats
+    values: Floats
+    profits: Floats
+    fees: Floats
+    rounding: Floats
+
+    def fit(self, point_value: float) -> bool:
+        """Whether the profits are those of the prices, before or after the fees."""
+        errors = self.profits - point_value * self.moves
+        room = self.rounding + 1e-6 * np.abs(self.profits)
+        return any((np.abs(errors + fees) <= room).all() for fees in (0, self.fees))
+
+    def hidden_fees(self, point_value: float) -> Floats | None:
+        """What the profits lack, if it is always of the size and sign of a fee."""
+        lacking = point_value * self.moves - self.profits
+        is_fee = (lacking > -self.rounding) & (lacking <= _LARGEST_FEE * point_value * self.values)
+        return lacking if is_fee.all() and not self.fees.any() else None
+
+
+def stated_point_value(table: Table) -> float | None:
+    """The value in a column of multipliers, if there is one."""
+    index = table.find(vocabulary.MARKET_TERMS["point_value"])
+    if index is None or not table.sample(index):
+        return None
+    table.used.add(index)
+    values = read_numbers(table, index)
+    first = values[~np.isnan(values)][0]
+    cause = f"{table.label(index)} changes, but a market has one point value"
+    table.refuse_first(np.abs(values - first) > 0, cause)
+    return float(first)
+
+
+def find_point_value(fills: FillList) -> float | None:
+    """The point value that the file states or implies. One that is unclear is refused."""
+    table = fills.table
+    if (stated := stated_point_value(table) or _by_traded_values(fills)) is not None:
+        return stated
+    trades = _trades(fills)
+    if trades is None or trades.fit(1) or not trades.moves.any():
+        return None
+    guesses = [
+        float((trades.profits + fees) @ trades.moves / (trades.moves @ trades.moves))
+        for fees in (0, trades.fees)
+    ]
+    for guess in (float(f"{each:.{digits}g}") for digits in (1, 2, 3) for each in guesses):
+        if not 0.51 < guess < 1.99 and guess > 0 and trades.fit(guess):
+            return guess
+    if 0.5 < guesses[0] < 2 and (trades.fees.any() or trades.hidden_fees(1) is not None):
+        return None
+    raise table.error(
+        f"its profits are about {guesses[0]:,.4g} times what its prices and sizes give; give "
+        "--point-value, the money that one unit gains when the price rises by 1"
+    )
+
+
+def _by_traded_values(fills: FillList) -> float | None:
+    index = first_named(fills.table, vocabulary.TRADED_VALUE)
+    if index is None or fills.prices is None:
+        return None
+    points = np.abs(fills.quantities * fills.prices)
+    values = np.abs(read_numbers(fills.table, index))[points > 0]
+    points = points[points > 0]
+    ratio = float(f"{np.median(values / points):.3g}") if len(points) else 0
+    if not ratio > 0 or not np.allclose(values, ratio * points, 1e-4, _CENT):
+        return None
+    fills.table.used.add(index)
+    return ratio
+
+
+def reconciled(fills: FillList, point_value: float, has_costs: bool) -> FillList:
+    """Book the fees that show only in the file's profits, or else say how the two differ."""
+    trades = _trades(fills)
+    if trades is None or trades.fit(point_value):
+        return fills
+    hidden = trades.hidden_fees(point_value)
+    if hidden is None:
+        fills.table.note(
+            f"its own profits on closed trades sum to {trades.profits.sum():,.2f}, but its prices "
+            f"and sizes give {point_value * trades.moves.sum():,.2f} before fees, at a point value "
+            f"of {point_value:,.10g}"
+        )
+    if hidden is None or has_costs:
+        return fills
+    fills.table.note(
+        f"its profits are {hidden.sum():,.2f} less than its prices give, which was booked as fees"
+    )
+    fees = np.zeros(len(fills.quantities))
+    fees[trades.last_fills] = hidden
+    return replace(fills, fees=fees)
+
+
+def _trades(fills: FillList) -> _Trades | None:
+    if fills.profits is None or fills.prices is None or not np.nan_to_num(fills.profits).any():
+        return None
+    quantities = fills.quantities
+    flat = np.flatnonzero(np.abs(np.cumsum(quantities)) <= 1e-9 * np.abs(quantities).max())
+    if not len(flat):
+        return None
+
+    def sums(values: Floats) -> Floats:
+        return np.add.reduceat(np.nan_to_num(values)[: flat[-1] + 1], np.append(0, flat[:-1] + 1))
+
+    cash = -quantities * fills.prices
+    fees = np.zeros(len(cash)) if fills.fees is None else fills.fees
+    rounding = sums(np.full(len(cash), _CENT / 2))
+    return _Trades(flat, sums(cash), sums(np.abs(cash)), sums(fills.profits), sums(fees), rounding)
