@@ -20,8 +20,18 @@ from ticktree.settings import LARGEST
 
 MOST_COUNTED = 2**62
 # The range of every field of these names, in whichever record it stands.
-_COUNTS = ("ticks", "moves", "symbols", "outcomes", "visits", "followed", "followers")
-_COUNTS += ("nonzero_moves", "new_moves", "wide_quotes")
+_COUNTS = (
+    "ticks",
+    "moves",
+    "symbols",
+    "outcomes",
+    "visits",
+    "followed",
+    "followers",
+    "nonzero_moves",
+    "new_moves",
+    "wide_quotes",
+)
 _RANGES = {
     **dict.fromkeys(_COUNTS, (0, MOST_COUNTED)),
     **dict.fromkeys(("p_down", "p_flat", "p_up", "trust", "frequency", "regression"), (0, 1)),

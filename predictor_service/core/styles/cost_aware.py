@@ -21,6 +21,8 @@ def choose(rule: Record, state: Record, outlook: Outlook, held: int) -> Choice:
     edge, cost = state.edge, outlook.cost
     situation = situation_of(outlook.symbol, outlook.forecast)
     move = expected_move(edge, situation)
+    if move == 0.0 and held == 0:  # By far the most common case.
+        return Choice(0, Reason.NO_EDGE.value)
     side = 1 if move > 0.0 else -1
     is_bounce = not (state.feed.quoted or rule.trusts_prices) and may_be_bounce(edge, situation)
     if side != held and not is_bounce and worth_of_side(edge, situation, side, cost) > 2.0 * cost:
