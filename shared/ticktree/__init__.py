@@ -26,6 +26,7 @@ _LAZY = {
     "Dataset": "ticktree.datasets",
     "Evaluation": "ticktree.results",
     "Evaluator": "ticktree.client.evaluator",
+    "Fills": "ticktree.fills",
     "Predictor": "ticktree.client.predictor",
     "Settings": "ticktree.settings",
     "Ticks": "ticktree.ticks",
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from ticktree.client.predictor import Predictor
     from ticktree.client.predictor_aio import AsyncPredictor
     from ticktree.datasets import Criteria, Dataset
+    from ticktree.fills import Fills
     from ticktree.results import Evaluation
     from ticktree.settings import Settings
     from ticktree.ticks import Ticks
@@ -63,6 +65,7 @@ __all__ = [
     "Dataset",
     "Evaluation",
     "Evaluator",
+    "Fills",
     "InvalidInput",
     "LimitExceeded",
     "NotFound",
