@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from predictor_service.core import batches, records
-from predictor_service.core.engine import Records
 from predictor_service.core.instrument import Instrument, new_outcome
-from predictor_service.core.restyling import Restyler, Sides
+from predictor_service.core.restyling import Restyler, Sides, can_replay
 from predictor_service.core.symbols import BASIS_POINT, DOWN, UP
+from ticktree.jit import Records
 from ticktree.settings import Settings, Unit
 from ticktree.ticks import Ticks
 
@@ -69,14 +69,21 @@ def sample_and_walk(settings: Settings, ticks: Ticks) -> tuple[Sampling, NDArray
 def walk_forward(variants: Sequence[Settings], ticks: Ticks) -> Sides:
     """Variants × accepted ticks, each predicted before it is learned.
 
-    The variants differ only in style and ε, and only the first may be cost-aware.
+    The variants differ only in style and ε. Those that can be replayed share the first's run.
     """
-    return _sides(Instrument(variants[0], scored=False), variants, ticks)
+    lead, *others = variants
+    shared = [lead, *filter(can_replay, others)]
+    sides = _sides(Instrument(lead, scored=False), shared, ticks)
+    if len(shared) == len(variants):
+        return sides
+    found = dict(zip(shared, sides, strict=True))
+    return np.stack([found[v] if v in found else walk_forward([v], ticks)[0] for v in variants])
 
 
 def cross_validate(variants: Sequence[Settings], ticks: Ticks, bounds: Sequence[int]) -> Sides:
     """The same, but each section is traded, with learning off, by a model of all the others.
 
+    All but the first variant must be ones that can be replayed.
     `bounds` run from 0 to the number of ticks, and each between is an accepted tick's row.
     """
     sections = []

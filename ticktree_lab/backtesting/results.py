@@ -1,7 +1,6 @@
-"""What a backtest answers. docs/backtests.md defines each figure."""
+"""What a backtest finds on one market. docs/backtests.md defines each figure."""
 
 from dataclasses import asdict, dataclass, field
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,11 @@ from ticktree.datasets import Dataset
 from ticktree.decisions import Decisions
 from ticktree.errors import InvalidInput
 from ticktree.instruments import ScoreSummary
-from ticktree.results import Evaluation, Report
+from ticktree.results import Report
 from ticktree.settings import Settings
+from ticktree_lab.backtesting import periods
 from ticktree_lab.backtesting.booking import BookedSamples
-from ticktree_lab.backtesting.series import Series
-from ticktree_lab.report import backtest_page as pages
-from ticktree_lab.report import backtests as wording
-from ticktree_lab.report import notebook_html, write_report
+from ticktree_lab.backtesting.series import TickSeries
 
 
 @dataclass(frozen=True)
@@ -28,16 +25,13 @@ class StyleResult:
     """One style. `positions` are its targets, one for each accepted tick."""
 
     report: Report
-    late_report: Report
     daily_return: float | None
     positions: NDArray[np.float64] = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        return self.report.to_dict() | {
-            "daily_return": self.daily_return,
-            "late_net_profit": self.late_report.net_profit,
-            "late_gain_before_costs": self.late_report.gain_before_costs,
-        }
+        """The report as plain data, beginning with the objection to its gain."""
+        first = {"objection": self.report.objection}
+        return first | self.report.to_dict() | {"daily_return": self.daily_return}
 
 
 @dataclass(frozen=True)
@@ -51,35 +45,43 @@ class TreeFigures:
 
 
 @dataclass(frozen=True, repr=False)
-class Backtest:
-    """`settings`, `decisions` and the trained `instrument` are those of the first of `styles`."""
+class ModelRun:
+    """The model's run over one market, before any gain is booked.
 
-    series: Series
+    `settings`, `decisions` and the trained `instrument` are those of the first style.
+    """
+
+    series: TickSeries
     settings: Settings
-    leverage: float
     threshold: float | None
     threshold_down: float | None
     flagged: int
-    styles: dict[str, StyleResult]
     scores: ScoreSummary
     tree: TreeFigures
     decisions: Decisions
+    # Each style's target position after each accepted tick.
+    targets: dict[str, NDArray[np.float64]]
     samples: BookedSamples
     dataset: Dataset
-    evaluation: Evaluation
     instrument: Instrument
 
     @property
     def ticks(self) -> int:
+        """How many ticks were accepted."""
         return len(self.decisions)
 
     @property
     def skipped(self) -> int:
+        """How many ticks were skipped, such as all but the first of each bar."""
         return len(self.series.ticks.prices) - self.ticks
 
     def history(self, style: str | None = None) -> History:
         """The gain curve, daily gains and trades of a style; by default the first."""
         return history(self.dataset, style)
+
+    def t_statistic(self, style: str) -> float | None:
+        """How many standard errors a style's mean daily gain lies above 0."""
+        return periods.t_statistic(self.history(style).daily_gains)
 
     def export(self) -> bytes:
         """The trained model, as `Predictor.import_` and `ticktree import` take it."""
@@ -87,25 +89,17 @@ class Backtest:
             raise InvalidInput(f"{self.series.name} has no times, so its model cannot go live.")
         return snapshots.encode(self.instrument)
 
-    @property
-    def verdict(self) -> str:
-        return wording.verdict(self)
 
-    def write_report(self, path: str | PathLike[str]) -> None:
-        """Write the HTML report. This runs the model again at about ten other thresholds."""
-        write_report(path, pages.page(self))
+@dataclass(frozen=True, repr=False)
+class MarketResult(ModelRun):
+    """The model's run over one market, with what each style made."""
 
-    def __repr__(self) -> str:
-        return " ".join([self.verdict, *wording.remarks(self)])
-
-    def _repr_html_(self) -> str:
-        return notebook_html(self.evaluation, verdict=repr(self), tables=wording.tables(self))
+    leverage: float
+    styles: dict[str, StyleResult]
 
     def to_dict(self) -> dict[str, Any]:
+        """The figures as plain data for JSON."""
         return {
-            "name": self.series.name,
-            "verdict": self.verdict,
-            "remarks": wording.remarks(self),
             "settings": self.settings.to_options(),
             "leverage": self.leverage,
             "ticks": self.ticks,
@@ -115,6 +109,5 @@ class Backtest:
             "threshold_down": self.threshold_down,
             **asdict(self.tree),
             "styles": {name: style.to_dict() for name, style in self.styles.items()},
-            "rating": self.evaluation.rating.to_dict(),
             "scores": asdict(self.scores),
         }

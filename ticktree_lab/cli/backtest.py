@@ -1,22 +1,26 @@
-"""`ticktree backtest`: what each style would have made on a file's prices."""
+"""`ticktree backtest`: what each style would have made on past prices."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import ticktree
 import ticktree_lab
+from ticktree.costs import Costs
 from ticktree.errors import InvalidInput
-from ticktree_lab import files
 from ticktree_lab.cli.model_options import ModelOptions
 from ticktree_lab.cli.options import (
+    AccountOptions,
     ConnectionOptions,
     CostOptions,
     CriteriaOptions,
     EvaluatorOption,
     JsonFlag,
+    MarketsOption,
+    OtherCostOptions,
     ReportOption,
     TradesOption,
 )
@@ -24,14 +28,21 @@ from ticktree_lab.cli.output import note, print_json, show
 from ticktree_lab.files import ReadOptions
 from ticktree_lab.files.output import atomic_write, check_outputs, write_csv
 
+if TYPE_CHECKING:
+    from ticktree_lab.backtesting.explained import Backtest
+
 
 def backtest(
-    file: Annotated[Path, typer.Argument(help="Prices: CSV (also gzipped or zipped) or Parquet.")],
+    files: Annotated[list[Path], typer.Argument(help="Price files, one for each market.")],
     model: ModelOptions,
     costs: CostOptions,
+    other_costs: OtherCostOptions,
+    account: AccountOptions,
     criteria: CriteriaOptions,
     reading: ReadOptions,
     connection: ConnectionOptions,
+    markets: MarketsOption = None,
+    luck: Annotated[bool, "Also test whether the best style is more than luck."] = False,
     leverage: Annotated[float, "A position's value over the capital, for the daily return."] = 1.0,
     decisions: Annotated[Path | None, "Write a CSV row for each accepted tick."] = None,
     trades: TradesOption = None,
@@ -49,18 +60,22 @@ def backtest(
     as_json: JsonFlag = False,
 ) -> None:
     """Show what each style would have made on past prices, before and after costs."""
-    from ticktree_lab.backtesting.booking import decision_columns
-    from ticktree_lab.backtesting.run import style_variants
-    from ticktree_lab.report import backtests as wording
+    from ticktree_lab.backtesting.explained import Backtest
+    from ticktree_lab.files import read_markets, read_prices
 
-    inputs = [file, model.settings, *connection.files()]
+    inputs = [*files, markets, model.settings, *connection.files()]
     check_outputs([decisions, trades, report, export], inputs)
+    if len(files) > 1 and (decisions or export):
+        raise InvalidInput("--decisions and --export describe one instrument, so take one file.")
     options, limits = model.to_options(costs), criteria.to_criteria()
-    variants = style_variants(options)
-    if export and len(variants) > 1 and not variants[0].costs.given:
-        raise InvalidInput("--export needs the instrument's cost, or else a --style to go live in.")
-    prices = files.read_prices(file, reading)
-    note(*prices.notes)
+    read = [read_prices(path, reading) for path in files]
+    note(*(sentence for file in read for sentence in file.notes))
+    table = None
+    if markets:
+        table = read_markets(markets, reading, **vars(costs))
+        table = replace(table, terms={file.name: table.of(file) for file in read})
+        options = {name: value for name, value in options.items() if name not in vars(Costs())}
+        note(*table.notes)
 
     with ExitStack() as stack:
         servers = {
@@ -72,21 +87,24 @@ def backtest(
             if address is not None
         }
         result = ticktree_lab.backtest(
-            prices, leverage=leverage, criteria=limits, **servers, **options
+            read if len(read) > 1 else read[0],
+            markets=table,
+            day_end=reading.day_end,
+            leverage=leverage,
+            luck=luck,
+            criteria=limits,
+            **vars(other_costs),
+            **account.keywords(),
+            **servers,
+            **options,
         )
 
-    if export:
-        exported = result.export()
-        with atomic_write(export) as output:
-            output.write(exported)
-        note(f"Wrote the trained model, in the {result.settings.style} style, to {export}.")
-    if decisions:
-        write_csv(decisions, decision_columns(result.series, result.decisions))
-        note(f"Wrote the decisions of the {result.settings.style} style to {decisions}.")
+    if isinstance(result, Backtest):
+        _write_instrument(result, export, decisions)
     if trades:
         from ticktree_lab.files.trades import write_trades
 
-        write_trades(trades, [result.dataset])
+        write_trades(trades, result.evaluation.datasets)
         note(f"Wrote the trades to {trades}.")
     if report:
         result.write_report(report)
@@ -94,4 +112,20 @@ def backtest(
     if as_json:
         print_json(result.to_dict())
     else:
-        show(result.verdict, *wording.remarks(result), *wording.tables(result))
+        show(result.verdict, *result.remarks, *result.tables())
+
+
+def _write_instrument(result: "Backtest", export: Path | None, decisions: Path | None) -> None:
+    from ticktree_lab.backtesting.booking import decision_columns
+
+    style = result.settings.style
+    if export:
+        if len(result.styles) > 1 and not result.settings.costs.given:
+            raise InvalidInput("--export needs the instrument's cost, or a --style to go live in.")
+        exported = result.export()
+        with atomic_write(export) as output:
+            output.write(exported)
+        note(f"Wrote the trained model, in the {style} style, to {export}.")
+    if decisions:
+        write_csv(decisions, decision_columns(result.series, result.decisions))
+        note(f"Wrote the decisions of the {style} style to {decisions}.")

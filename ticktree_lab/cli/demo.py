@@ -4,7 +4,7 @@ import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,20 +14,14 @@ from ticktree_lab.cli.output import note, plain, print_json, show
 from ticktree_lab.demo import services
 from ticktree_lab.files import ReadOptions
 from ticktree_lab.files.output import check_outputs
+from ticktree_lab.report.text import TextTable
 
 if TYPE_CHECKING:
-    from ticktree.datasets import Dataset
-    from ticktree.results import Evaluation
+    from ticktree_lab.report.explained import ExplainedEvaluation
 
 _REPORT = "ticktree-demo.html"
 _COSTS = ("commission", "slippage", "cost_bps")
 _ASSUMED_COST_BPS = 1.0
-
-
-class Outcome(NamedTuple):
-    title: str
-    datasets: "list[Dataset]"
-    evaluation: "Evaluation"
 
 
 def demo(
@@ -60,6 +54,7 @@ def demo(
         from ticktree.client.evaluator import Evaluator
         from ticktree.client.predictor import Predictor
         from ticktree_lab.demo import markets, trading
+        from ticktree_lab.report.explained import ExplainedEvaluation
 
         variants = trading.approaches(options)
         groups = [markets.from_file(file, reading)] if file else [markets.real(), markets.planted()]
@@ -76,48 +71,52 @@ def demo(
             ]
         with Evaluator(address := evaluator.wait_for_address()) as judge:
             note(f"Streaming prices and positions through the evaluator at {address}.")
-            outcomes = [
-                Outcome(group.title, datasets, judge.evaluate(datasets))
+            evaluations = {
+                group.title: ExplainedEvaluation.of(judge.evaluate(datasets), datasets)
                 for group, datasets in zip(groups, traded, strict=True)
-            ]
+            }
 
     report = (report or Path(tempfile.mkdtemp(prefix="ticktree-report-"), _REPORT)).absolute()
     if not as_json:
-        _show(outcomes)
-    _write_report(report, outcomes, notes)
+        _show(evaluations)
+    _write_report(report, evaluations, notes)
     if as_json:
-        main, *others = (outcome.evaluation for outcome in outcomes)
+        main, *others = evaluations.values()
         print_json(main.to_dict() | {"simulated": others[0] if others else None, "report": report})
     note(f"Wrote the report to {report}")
 
 
-def _show(outcomes: list[Outcome]) -> None:
+def _tables(evaluation: "ExplainedEvaluation") -> "list[TextTable]":
+    from ticktree_lab.report import portfolio_tables, rating_tables, verdicts
+
+    name = verdicts.leader(evaluation)
+    return [
+        *portfolio_tables.portfolios(evaluation, name),
+        rating_tables.ranking(evaluation),
+        *rating_tables.by_market(evaluation),
+        rating_tables.conditions(evaluation, name),
+    ]
+
+
+def _show(evaluations: "dict[str, ExplainedEvaluation]") -> None:
     from rich.rule import Rule
     from rich.text import Text
 
-    from ticktree_lab.report import verdicts
-
-    parts = [
-        part
-        for title, _, evaluation in outcomes
-        for part in (
-            Rule(Text(plain(title), "bold"), align="left"),
-            verdicts.verdict(evaluation),
-            verdicts.ranking(evaluation),
-            verdicts.conditions(evaluation),
-        )
-    ]
+    parts: list[Rule | str | TextTable] = []
+    for title, evaluation in evaluations.items():
+        parts += [Rule(Text(plain(title), "bold"), align="left"), evaluation.verdict]
+        parts += [*evaluation.remarks, *_tables(evaluation)]
     show(*parts)
 
 
-def _write_report(path: Path, outcomes: list[Outcome], notes: list[str]) -> None:
-    from ticktree_lab.report import Page, gain_curves, verdicts, write_report
+def _write_report(
+    path: Path, evaluations: "dict[str, ExplainedEvaluation]", notes: list[str]
+) -> None:
+    from ticktree_lab.report.evaluation_page import evaluation_page
+    from ticktree_lab.report.page import Chapter
+    from ticktree_lab.report.render import write_page
 
-    (title, datasets, evaluation), *others = outcomes
-    tables = [
-        replace(grid, title=f"{other.title}. {grid.title}")
-        for other in others
-        for grid in (verdicts.ranking(other.evaluation), verdicts.conditions(other.evaluation))
-    ]
-    curves = gain_curves(datasets, evaluation)
-    write_report(path, Page(evaluation, curves, f"Demo. {title}", tables=tables, notes=notes))
+    (title, main), *others = evaluations.items()
+    page = evaluation_page(main, main.datasets, main.account)
+    chapters = [*page.chapters, *(Chapter(heading, _tables(other)) for heading, other in others)]
+    write_page(path, replace(page, title=f"Demo. {title}", chapters=chapters, notes=notes))

@@ -76,7 +76,9 @@ def _lacks(instrument: "InstrumentInfo", ticks: "Ticks") -> bool:
     bar_ns = instrument.settings.bar_ns
     keys = ticks.times_ns // (bar_ns or 1)
     samples = 1 + int((keys[1:] != keys[:-1]).sum()) if bar_ns else len(keys)
-    return instrument.ticks < samples
+    began_ns = instrument.first_time_ns  # Unknown for one that an earlier release stored.
+    began_later = began_ns is not None and began_ns // (bar_ns or 1) > keys[0]
+    return bool(began_later or instrument.ticks < samples)
 
 
 def _report(

@@ -10,13 +10,15 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from ticktree_lab.report.text import TextTable
+
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
     from ticktree.results import Evaluation
-    from ticktree_lab.report.text import TextTable
 
 WIDTH = 100
+_GAP, _WORDS_WIDTH = 2, 18
 _STYLES = {"": "", "good": "green", "bad": "red", "strong": "bold", "faint": "dim"}
 
 
@@ -63,48 +65,72 @@ def console(*, stderr: bool = False) -> "Console":
 
 def show(*parts: "RenderableType | TextTable") -> None:
     """Print sentences and tables to standard output, with a blank line between them."""
-    from ticktree_lab.report.text import TextTable
-
     out = console()
     for index, part in enumerate(parts):
         if index:
             out.print()
         if isinstance(part, TextTable):
-            out.print(_table(part))
+            out.print(_table(part, out.width))
         else:
             out.print(plain(part) if isinstance(part, str) else part)
 
 
 def show_evaluation(evaluation: "Evaluation") -> None:
-    """Print the verdict, then the ranking, the conditions and the figures."""
-    from ticktree_lab.report import verdicts
+    """Print the verdict, the remarks on it, and its tables."""
+    from ticktree_lab.report import tables, verdicts
 
-    show(verdicts.verdict(evaluation), *verdicts.tables(evaluation))
+    show(
+        verdicts.verdict(evaluation), *verdicts.remarks(evaluation), *tables.all_tables(evaluation)
+    )
 
 
-def _table(grid: "TextTable") -> "RenderableType":
+def _table(text: TextTable, width: int) -> "RenderableType":
     from rich import box
     from rich.console import Group
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.show_header = any(grid.headings)
-    for index, heading in enumerate(grid.headings):
-        words = index == 0 or index in grid.left
-        lines = Text("\n".join(map(plain, heading.split("\n"))))
-        # When room is short, words wrap first, and no figure is ever cut.
-        longest = max((len(row[index].text) for row in grid.rows), default=0)
-        table.add_column(
-            lines,
-            justify="left" if words else "right",
-            overflow="fold",
-            min_width=None if words else longest,
-        )
-    for row in grid.rows:
-        table.add_row(*(Text(plain(cell.text), _STYLES[cell.tone]) for cell in row))
-    caption = [Text(plain(grid.caption), "dim")] if grid.caption else []
-    return Group(Text(plain(grid.title), "bold"), table, *caption)
+    parts: list[RenderableType] = [Text(plain(text.title), "bold")]
+    for places in _fitting_columns(text, width):
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        table.show_header = any(text.headings)
+        for place in places:
+            # When room is short, words wrap first, and no figure is ever cut.
+            table.add_column(
+                Text("\n".join(map(plain, text.headings[place].split("\n")))),
+                justify="left" if _holds_words(text, place) else "right",
+                overflow="fold",
+                min_width=None if _holds_words(text, place) else _longest(text, place),
+            )
+        for row in text.rows:
+            table.add_row(*(Text(plain(row[at].text), _STYLES[row[at].tone]) for at in places))
+        parts += [table] if len(parts) == 1 else ["", table]
+    return Group(*parts, *(Text(plain(line), "dim") for line in text.legend))
+
+
+def _holds_words(text: TextTable, place: int) -> bool:
+    return place == 0 or place in text.left
+
+
+def _longest(text: TextTable, place: int) -> int:
+    return max((len(row[place].text) for row in text.rows), default=0)
+
+
+def _fitting_columns(text: TextTable, width: int) -> list[list[int]]:
+    """A table that is too wide goes on below itself, with the columns that name its rows again."""
+
+    def needed(place: int) -> int:
+        heading = max(map(len, text.headings[place].split("\n")))
+        longest = max(_longest(text, place), heading)
+        return _GAP + (min(longest, _WORDS_WIDTH) if _holds_words(text, place) else longest)
+
+    naming = [0, 1] if 1 in text.left and len(text.headings) > 3 else [0]
+    groups = [naming.copy()]
+    for place in range(len(naming), len(text.headings)):
+        if groups[-1] != naming and sum(map(needed, [*groups[-1], place])) - _GAP > width:
+            groups.append(naming.copy())
+        groups[-1].append(place)
+    return groups
 
 
 def note(*sentences: str) -> None:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar, get_args
 
 import typer
 
 import ticktree
 import ticktree_lab
 from ticktree.costs import Costs
+from ticktree.settings import Model, Style, overlay
 from ticktree_lab.cli.model_options import ModelOptions
 from ticktree_lab.cli.options import (
     ConnectionOptions,
@@ -23,7 +24,7 @@ from ticktree_lab.cli.options import (
 from ticktree_lab.cli.output import console, note, print_json, show
 from ticktree_lab.files import ReadOptions
 from ticktree_lab.files.output import check_outputs, write_text
-from ticktree_lab.settings_files import format_options, overlay, read_options
+from ticktree_lab.settings_files import format_options, read_options
 
 if TYPE_CHECKING:
     from ticktree_lab.tuning.results import Tuning
@@ -39,8 +40,8 @@ class GridOptions:
     thresholds: Annotated[
         str | None, "Each a, a/b or auto, such as 0.5,1,1/2. By default five from the first moves."
     ] = None
-    models: Annotated[str | None, "By default mixture,lz78."] = None
-    styles: Annotated[str | None, "By default cost-aware,aggressive,defensive."] = None
+    models: Annotated[str | None, f"By default {','.join(get_args(Model))}."] = None
+    styles: Annotated[str | None, f"By default {','.join(get_args(Style))}."] = None
     epsilons: Annotated[str | None, "For the defensive style. By default -0.2,0,0.2."] = None
 
 
@@ -64,7 +65,7 @@ def tune(
 ) -> None:
     """Search settings, then test the best on a stretch that the search never saw."""
     from ticktree_lab.files import read_markets, read_prices
-    from ticktree_lab.report import tuning as wording
+    from ticktree_lab.report.tuning import all_tables
     from ticktree_lab.tuning.grid import unsearched
 
     check_outputs([output, report], [*files, model.settings, markets, *connection.files()])
@@ -109,14 +110,8 @@ def tune(
     if as_json:
         print_json(result.to_dict())
     else:
-        tables = wording.final_table(result), wording.luck_table(result)
-        show(
-            result.verdict,
-            *wording.remarks(result),
-            *tables,
-            *wording.search_tables(result),
-            f"Chosen: {_as_arguments(result)}",
-        )
+        chosen = f"Chosen: {_as_arguments(result)}"
+        show(result.verdict, *result.remarks, *all_tables(result), chosen)
 
 
 def _as_arguments(result: "Tuning") -> str:
@@ -124,8 +119,6 @@ def _as_arguments(result: "Tuning") -> str:
     from ticktree_lab.tuning.grid import SEARCHED
 
     options = result.options()
-    if options["style"] != "defensive":
-        del options["epsilon"]
     shown = [name for name in options if name in SEARCHED or options[name] == "price"]
     return " ".join(f"--{name.replace('_', '-')} {options[name]}" for name in shown)
 

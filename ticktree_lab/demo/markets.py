@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ticktree.errors import InvalidInput, Unsupported
 from ticktree_lab import simulated
-from ticktree_lab.backtesting.series import Series, series_of
+from ticktree_lab.backtesting.series import TickSeries, series_of
 from ticktree_lab.files import ReadOptions, read_prices
 
 # Each market's name, and that of its file among the `arch` package's data.
@@ -17,7 +17,7 @@ _POSITION_VALUE = 100_000
 
 @dataclass(frozen=True)
 class DemoMarket:
-    series: Series
+    series: TickSeries
     size: float = 1.0
 
 
@@ -59,6 +59,6 @@ def planted() -> MarketGroup:
     return MarketGroup("SIMULATED prices: two-minute bars with a planted pattern", [market])
 
 
-def _sized(series: Series) -> DemoMarket:
+def _sized(series: TickSeries) -> DemoMarket:
     """Whole units worth about the same on every market, so that sums of money compare."""
     return DemoMarket(series, float(round(_POSITION_VALUE / series.ticks.prices.mean())))

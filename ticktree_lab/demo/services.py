@@ -15,6 +15,7 @@ from pathlib import Path
 from ticktree.errors import Unavailable
 from ticktree.runtime.settings import ANY_FREE_PORT
 
+_SERVER_MODULE = "ticktree_lab.cli.demo_server"
 _START_SECONDS = 600
 _POLL_SECONDS = 0.05
 
@@ -70,7 +71,7 @@ def _server(
 ) -> Iterator[ChildServer]:
     # The user's own TICKTREE_ variables describe their servers, not these.
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("TICKTREE_")}
-    command = [sys.executable, "-P", "-m", f"{__package__}.child", kind, "--listen", ANY_FREE_PORT]
+    command = [sys.executable, "-P", "-m", _SERVER_MODULE, kind, "--listen", ANY_FREE_PORT]
     log = folder / f"{kind}.log"
     with (
         log.open("wb") as output,

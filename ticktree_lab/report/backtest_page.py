@@ -1,96 +1,47 @@
-"""The sections of a backtest's HTML report."""
+"""A backtest's HTML report: that of its evaluation, and chapters on the styles and the model."""
 
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from ticktree.results import Report
-from ticktree.settings import Unit
-from ticktree_lab.backtesting import replay
-from ticktree_lab.evaluation import evaluate
-from ticktree_lab.report import CalibrationBin, Line, Page, TreeNode, gain_curves
-from ticktree_lab.report import backtests as wording
+from ticktree_lab.report import backtests, model_charts
+from ticktree_lab.report.evaluation_page import evaluation_page
+from ticktree_lab.report.explained import ExplainedEvaluation
+from ticktree_lab.report.page import Chapter, Page
+from ticktree_lab.report.text import listed
 
 if TYPE_CHECKING:
-    from ticktree_lab.backtesting.results import Backtest
-
-_SYMBOLS = ("down", "flat", "up")
-_TREE_DEPTH = 2
-_QUANTILES = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
+    from ticktree_lab.backtesting.results import MarketResult
 
 
-def page(result: "Backtest") -> Page:
-    unit = result.settings.unit
-    reports = {name: style.report for name, style in result.styles.items()}
-    return Page(
-        result.evaluation,
-        gain_curves([result.dataset], result.evaluation),
-        title=f"Backtest of {result.series.name}",
-        verdict=result.verdict,
-        tables=wording.tables(result),
-        gain_by_threshold=_gain_by_threshold(result),
-        threshold_label=f"Threshold, {unit}",
-        notes=[*wording.remarks(result), *result.series.notes],
-        **cost_section(reports, unit),
-        **model_sections(result),
+def backtest_page(
+    evaluation: ExplainedEvaluation,
+    markets: "Sequence[MarketResult]",
+    gains_by_threshold: Mapping[float, Mapping[str, float]],
+) -> Page:
+    """`gains_by_threshold` are each style's on the only market, and are empty for several."""
+    style, first = backtests.leading_style(evaluation), markets[0]
+    page = evaluation_page(evaluation, evaluation.datasets, evaluation.account, style)
+    alone = len(markets) == 1
+    model = [*(model_charts.model_panels(first) if alone else []), backtests.model_table(markets)]
+    styles = [_styles(first, gains_by_threshold)] if alone else []
+    return replace(
+        page,
+        title=f"Backtest of {listed([market.series.name for market in markets], 6)}",
+        verdict=backtests.verdict(evaluation, markets),
+        remarks=backtests.remarks(evaluation, markets),
+        chapters=[*page.chapters, *styles, Chapter("The model", model)],
+        notes=[*(note for market in markets for note in market.series.notes), *evaluation.notes],
     )
 
 
-def cost_section(reports: Mapping[str, Report], unit: Unit) -> dict[str, Any]:
-    """The same trades at other costs, to beyond both the cost paid and the break-even cost."""
-    traded, marks = {}, [0.0]
-    for name, report in reports.items():
-        break_even = report.break_even_cost_bps if unit == "bps" else report.break_even_cost
-        if break_even:
-            traded[name] = report.gain_before_costs / break_even
-            marks += [break_even, (report.gain_before_costs - report.net_profit) / traded[name]]
-    costs = np.linspace(0, 1.5 * max(marks) or 1.0, 16)
+def _styles(market: "MarketResult", gains: Mapping[float, Mapping[str, float]]) -> Chapter:
     lines = [
-        Line(name, costs.tolist(), (reports[name].gain_before_costs - costs * units).tolist())
-        for name, units in traded.items()
+        model_charts.GainLine(style, list(gains), [each[style] for each in gains.values()])
+        for style in market.styles
+        if gains
     ]
-    label = f"One-way cost of the same trades, {'bps' if unit == 'bps' else 'money'}"
-    return {"gain_by_cost": lines, "cost_label": label}
-
-
-def model_sections(result: "Backtest") -> dict[str, Any]:
-    """Calibration and the top of the tree."""
-    paths = (path for depth in range(_TREE_DEPTH + 1) for path in product(range(3), repeat=depth))
-    fading = " Old counts fade, so busy nodes look smaller." * (result.settings.model == "mixture")
-    return {
-        "tree_caption": Page.tree_caption + fading,
-        "calibration": [
-            CalibrationBin(b.lower, b.upper, round(b.count), b.mean_probability, b.frequency)
-            for b in result.scores.calibration
-        ],
-        "tree": [
-            TreeNode([_SYMBOLS[symbol] for symbol in path], *counts)
-            for path in paths
-            if (counts := result.instrument.counts_after(path)) and any(counts)
-        ],
-    }
-
-
-def _gain_by_threshold(result: "Backtest") -> list[Line]:
-    settings, tape = result.settings, result.samples
-    sizes = replay.move_sizes(tape.prices, settings.unit)
-    if not sizes.any():
-        return []
-    tried = {float(f"{size:.2g}") for size in np.quantile(sizes[sizes > 0], _QUANTILES)}
-    thresholds = sorted(tried | {0.0, result.threshold or 0.0})
-
-    def net_profits(threshold: float) -> list[float]:
-        base = replace(settings, threshold=threshold, threshold_down=None)
-        variants = [base.with_options(style=style) for style in result.styles]
-        sides = replay.walk_forward(variants, result.series.ticks)
-        positions = dict(zip(result.styles, map(tape.filled, sides * settings.size), strict=True))
-        reports = evaluate(tape.dataset(positions, settings.costs, settings.size)).reports
-        return [report.net_profit for report in reports]
-
-    with ThreadPoolExecutor(replay.cores()) as pool:
-        by_style = zip(*pool.map(net_profits, thresholds), strict=True)
-    return [Line(name, thresholds, y) for name, y in zip(result.styles, by_style, strict=True)]
+    reports = {name: style.report for name, style in market.styles.items()}
+    by_threshold = model_charts.threshold_chart(lines, f"Threshold, {market.settings.unit}")
+    by_cost = model_charts.cost_chart(reports, market.settings.unit)
+    return Chapter("Styles", [backtests.styles_table(market), *by_threshold, *by_cost])

@@ -1,147 +1,182 @@
 """A backtest in words and tables, for the terminal, the report and notebooks alike."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from predictor_service.core.symbols import BASIS_POINT
 from ticktree.decisions import Reason
 from ticktree.durations import format_duration
-from ticktree.results import Report
-from ticktree_lab.backtesting.periods import t_statistic
-from ticktree_lab.report.text import ABSENT, TextCell, TextTable, amount, percent, signed
+from ticktree.portfolios import Portfolio
+from ticktree.results import Evaluation, Report
+from ticktree_lab.report import portfolio_tables, rating_tables, tables, verdicts
+from ticktree_lab.report.text import (
+    ABSENT,
+    TextCell,
+    TextTable,
+    amount,
+    cells,
+    decimal,
+    how_many,
+    listed,
+    percent,
+    signed,
+)
 
 if TYPE_CHECKING:
-    from ticktree_lab.backtesting.results import Backtest
+    from ticktree_lab.backtesting.results import MarketResult
 
-# Cost-aware is asked for its reasons when it is flat for at least this share of the ticks.
+# A style is asked for its reasons when it is flat for at least this share of the ticks.
 _MOSTLY = 0.9
 # In standard errors: about the 5% level for the best of three styles.
 _CONVINCING = 2.0
 
 
-def costs_of(report: Report) -> str:
-    return "before costs" if report.before_costs else "after costs"
+def _sums(evaluation: Evaluation) -> Mapping[str, Report | Portfolio]:
+    """Each style's result on all the markets, in the order run. Empty if they do not add up."""
+    if verdicts.market_count(evaluation) == 1:
+        return {report.approach: report for report in evaluation.reports}
+    totals = verdicts.totals(evaluation)
+    return {r.approach: totals[r.approach] for r in evaluation.reports if totals}
 
 
-def outcome(report: Report) -> str:
-    if not report.trades:
-        return "stays flat"
-    net = report.net_profit
-    return f"{'gains' if net > 0 else 'loses'} {amount(abs(net))}" if net else "breaks even"
+def leading_style(evaluation: Evaluation) -> str:
+    """The style with the largest gain that stands, or else with the largest result."""
+    sums = _sums(evaluation)
+
+    def merit(style: str) -> tuple[bool, float]:
+        gain = sums[style].net_profit
+        return gain > 0 and not verdicts.rated(evaluation, style).objection, gain
+
+    return max(sums, key=merit, default=verdicts.leader(evaluation))
 
 
-def needs_prompt_fills(report: Report, late_report: Report) -> bool:
-    """Whether late fills take most of a gain."""
-    return report.net_profit > max(0, 2 * late_report.net_profit)
-
-
-def bounces(prices: ArrayLike) -> bool:
-    """Whether a change of price is more often reversed than continued."""
-    signs = np.sign(np.diff(prices))
-    signs = signs[signs != 0]
-    return bool((signs[1:] * signs[:-1]).sum() < 0)
-
-
-def late_remark(prices: ArrayLike) -> str:
-    if not bounces(prices):
-        return "Late fills take most of the gain, so it needs orders filled as the price arrives."
-    remark = (
-        "Late fills take most of the gain. That is how bid-ask bounce looks, which no order can "
-        "earn: test with quotes, or with half the spread as a cost."
-    )
-    if (unchanged := float(np.mean(np.diff(prices) == 0))) > 0.5:
-        remark += (
-            f" {unchanged:.0%} of prices repeat the one before, so even a late fill is often at "
-            "the price that gave the signal."
-        )
-    return remark
-
-
-def _most_gainful(result: "Backtest") -> str:
-    return max(result.styles, key=lambda name: result.styles[name].report.net_profit)
-
-
-def verdict(result: "Backtest") -> str:
+def verdict(evaluation: Evaluation, markets: "Sequence[MarketResult]") -> str:
     """The answer in one sentence."""
-    name = _most_gainful(result)
-    best = result.styles[name]
-    where = f"on {result.series.name} {costs_of(best.report)}"
-    if best.report.net_profit <= 0:
-        if len(result.styles) == 1:
-            return f"The {name} style {outcome(best.report)} {where}."
-        each = [f"{style} {outcome(own.report)}" for style, own in result.styles.items()]
-        return f"No style makes money {where}: {', '.join(each)}."
-    sentence = f"The {name} style {outcome(best.report)} {where}"
-    if best.daily_return is not None:
-        sentence += f", or {_rate(best.daily_return)} a day"
-    late = f"and {outcome(best.late_report)}"
-    if needs_prompt_fills(best.report, best.late_report):
+    if not (sums := _sums(evaluation)):
+        return verdicts.verdict(evaluation)
+    name = leading_style(evaluation)
+    reports = verdicts.reports_of(evaluation, name)
+    where = f"on {reports[0].dataset}" if len(markets) == 1 else f"over {len(markets)} markets"
+    where += f" {verdicts.costs_words(reports)}"
+
+    def fate(style: str) -> str:
+        own = verdicts.reports_of(evaluation, style)
+        if sums[style].net_profit > 0 and (objection := verdicts.objection_clause(own)):
+            return f"the {style} style's {objection}"
+        return f"{style} {verdicts.outcome(sums[style])}"
+
+    if sums[name].net_profit <= 0:
+        if len(sums) == 1:
+            return f"The {name} style {verdicts.outcome(sums[name])} {where}."
+        return f"No style makes money {where}: {', '.join(map(fate, sums))}."
+    if verdicts.rated(evaluation, name).objection:
+        fates = ", ".join(map(fate, dict.fromkeys([name, *sums])))
+        return f"No gain that an order could earn {verdicts.costs_words(reports)}: {fates}."
+    sentence = f"The {name} style {verdicts.outcome(sums[name])} {where}"
+    if len(markets) > 1:
+        return f"{sentence}, with a gain on {sum(r.net_profit > 0 for r in reports)} of them."
+    if (rate := markets[0].styles[name].daily_return) is not None:
+        sentence += f", or {_rate(rate)} a day"
+    late = f"and {verdicts.gain_words(reports[0].late_net_profit)}"
+    if verdicts.needs_prompt_fills(reports[0]):
         late = late.replace("and", "but").replace("gains", "gains only")
-    return f"{sentence}, {late} if each fill comes one {_step(result)} late."
+    return f"{sentence}, {late} if each fill comes one {_step(markets[0])} late."
 
 
-def remarks(result: "Backtest") -> list[str]:
-    """What a reader should know beside the verdict."""
+def remarks(evaluation: Evaluation, markets: "Sequence[MarketResult]") -> list[str]:
+    """What a reader should know beside the verdict. Each remark names its style."""
+    name, first = leading_style(evaluation), markets[0]
     said = []
-    lead = result.styles[result.settings.style].report
-    if any(needs_prompt_fills(s.report, s.late_report) for s in result.styles.values()):
-        said.append(late_remark(result.samples.prices))
-    if result.styles[best := _most_gainful(result)].report.net_profit > 0:
-        t = t_statistic(result.history(best).daily_gains)
-        if t is not None and t < _CONVINCING:
-            said.append(f"Luck could give this: the mean daily gain is {t:.1f} standard errors.")
-    if result.threshold is None:
+    for style in dict.fromkeys([name, *first.styles]):
+        reports = verdicts.reports_of(evaluation, style)
+        if style == name or len(markets) == 1 or any(report.objection for report in reports):
+            said += verdicts.cautions(f"the {style} style", reports)
+    if len(markets) == 1 and not evaluation.luck:
+        said += _luck(first, name)
+    if cold := [market.series.name for market in markets if market.threshold is None]:
         said.append(
-            "The data ended before the warm-up of 1,000 moves and a whole day, so nothing was "
-            f"traded; give threshold_{result.settings.unit} (--threshold-{result.settings.unit})."
+            f"{listed(cold)} ended before the warm-up of 1,000 moves and a whole day, so nothing "
+            f"was traded there; give a threshold (--threshold-{first.settings.unit})."
         )
-    elif result.settings.style == "cost-aware" and lead.samples_flat >= _MOSTLY * lead.samples:
-        said.append(_why_flat(result, lead))
-    if not result.settings.costs.given:
-        charged = "nothing is charged" if lead.before_costs else "only the quoted spread is charged"
-        absent = " and cost-aware does not run" if len(result.styles) > 1 else ""
-        said.append(f"No cost was given, so {charged}{absent}.")
-    if result.flagged:
-        said.append(f"Bad prints, neither learned, traded nor booked: {result.flagged:,}.")
-    return said
+    elif len(markets) == 1:
+        said += _why_flat(first)
+    if free := [market for market in markets if not market.settings.costs.given]:
+        unquoted = free[0].styles[name].report.before_costs
+        charged = "nothing is charged" if unquoted else "only the quoted spread is charged"
+        where = f" for {listed([m.series.name for m in free])}" * (len(free) < len(markets))
+        absent = " and cost-aware does not run" if len(first.styles) > 1 else ""
+        said.append(f"No cost was given{where}, so {charged}{absent}.")
+    if flagged := sum(market.flagged for market in markets):
+        said.append(f"Bad prints, neither learned, traded nor booked: {flagged:,}.")
+    return [
+        *said,
+        *verdicts.other_leaders(evaluation, name),
+        *verdicts.currency_remarks(evaluation),
+    ]
 
 
-def _why_flat(result: "Backtest", report: Report) -> str:
-    reasons, opening = result.decisions.reasons, "Cost-aware stayed flat"
+def _luck(market: "MarketResult", style: str) -> list[str]:
+    report = market.styles[style].report
+    if report.net_profit <= 0 or report.objection:
+        return []
+    t = market.t_statistic(style)
+    if t is None or t >= _CONVINCING:
+        return []
+    return [
+        f"Luck could give this: the {style} style's mean daily gain is {t:.1f} standard errors."
+    ]
+
+
+def _why_flat(market: "MarketResult") -> list[str]:
+    """The first style's own reasons, if it hardly traded."""
+    style, decisions = market.settings.style, market.decisions
+    report, reasons = market.styles[style].report, decisions.reasons
+    if report.samples_flat < _MOSTLY * report.samples:
+        return []
+    opening = f"The {style} style stayed flat"
     if report.trades:
         opening += f" at {report.samples_flat:,} of {report.samples:,} ticks"
-    unpaid = reasons == Reason.EDGE_BELOW_COST
-    if unpaid.any():
-        largest = float(np.abs(result.decisions.expected_moves[unpaid]).max())
-        unit = "bps" if result.settings.unit == "bps" else "in price"
-        return (
-            f"{opening}: it saw an edge that did not pay at {percent(float(unpaid.mean()))} of "
-            f"ticks, where it expected a move of at most {largest:.2g} {unit} and a round trip "
-            f"costs about {_round_trip(result):.2g}."
+    bounce, unpaid = reasons == Reason.BOUNCE, reasons == Reason.EDGE_BELOW_COST
+    if bounce.any():
+        why = (
+            f"at {percent(float(bounce.mean()))} of ticks, the move that it expected was only "
+            "bid-ask bounce, which no order can earn. Quotes would let it tell more"
         )
-    if (reasons == Reason.NO_EDGE).any():
-        return (
-            f"{opening}: the moves that followed its forecasts did not differ from chance "
-            "by enough to prove a direction."
+    elif unpaid.any():
+        largest = float(np.abs(decisions.expected_moves[unpaid]).max())
+        unit = "bps" if market.settings.unit == "bps" else "in price"
+        why = (
+            f"it saw an edge that did not pay at {percent(float(unpaid.mean()))} of ticks, where "
+            f"it expected a move of at most {largest:.2g} {unit} and a round trip costs about "
+            f"{_round_trip(market):.2g}"
         )
-    return f"{opening}: the warm-up and the trading hours left it no time to trade."
+    elif (reasons == Reason.NO_EDGE).any():
+        why = (
+            "the moves that followed its forecasts did not differ from chance by enough to prove "
+            "a direction"
+        )
+    elif np.isin(reasons, [Reason.WARMING_UP, Reason.CONTROL]).all():
+        why = "the warm-up and the trading hours left it no time to trade"
+    else:
+        return []
+    return [f"{opening}: {why}."]
 
 
-def _round_trip(result: "Backtest") -> float:
-    """The mean cost of entering and leaving, in the unit of moves."""
-    costs, tape = result.settings.costs, result.samples
-    price = float(np.abs(tape.prices).mean())
+def _round_trip(market: "MarketResult") -> float:
+    """The usual cost of entering and leaving, in the unit of moves."""
+    costs, samples = market.settings.costs, market.samples
+    price = float(np.abs(market.decisions.prices).mean())
     cost = ((costs.commission or 0) + (costs.slippage or 0)) / costs.point_value
     cost += (costs.cost_bps or 0) * BASIS_POINT * price
-    if tape.bids is not None and tape.asks is not None:
-        cost += float(np.maximum(tape.asks - tape.bids, 0).mean()) / 2
-    return 2 * cost / (price * BASIS_POINT if result.settings.unit == "bps" else 1.0)
+    if samples.bids is not None and samples.asks is not None:
+        cost += float(np.median(np.nan_to_num(np.abs(samples.asks - samples.bids)))) / 2
+    return 2 * cost / (price * BASIS_POINT if market.settings.unit == "bps" else 1.0)
 
 
-def _step(result: "Backtest") -> str:
-    return "bar" if result.settings.bar_ns else "tick"
+def _step(market: "MarketResult") -> str:
+    return "bar" if market.settings.bar_ns else "tick"
 
 
 def _rate(fraction: float | None) -> str:
@@ -150,58 +185,88 @@ def _rate(fraction: float | None) -> str:
     return f"{fraction:+.3%}" if fraction else "0"
 
 
-def tables(result: "Backtest") -> list[TextTable]:
-    return [_styles(result), _model(result)]
+def all_tables(evaluation: Evaluation, markets: "Sequence[MarketResult]") -> list[TextTable]:
+    style = leading_style(evaluation)
+    if len(markets) > 1:
+        return [*tables.all_tables(evaluation, style), model_table(markets)]
+    return [
+        styles_table(markets[0]),
+        *portfolio_tables.portfolios(evaluation, style),
+        *portfolio_tables.returns_by_month(evaluation, style),
+        rating_tables.ranking(evaluation),
+        *tables.luck(evaluation),
+        model_table(markets),
+    ]
 
 
-def _styles(result: "Backtest") -> TextTable:
-    styles = list(result.styles.values())
+def styles_table(market: "MarketResult") -> TextTable:
+    """The styles side by side. A gain that fails gets no return or ratio to flatter it."""
+    styles = list(market.styles.values())
     reports = [style.report for style in styles]
-    costed, in_bps = not reports[0].before_costs, result.settings.unit == "bps"
-    levered = f", leverage {result.leverage:g}" if result.leverage != 1 else ""
-    lines = {"Gain before costs": [signed(each.gain_before_costs) for each in reports]}
-    if costed:
-        lines["Costs"] = [
-            TextCell(amount(each.total_cost + each.total_slippage)) for each in reports
-        ]
-        lines["Gain after costs"] = [signed(each.net_profit) for each in reports]
+    in_bps = market.settings.unit == "bps"
+    levered = f", leverage {market.leverage:g}" if market.leverage != 1 else ""
+
+    def unless_failed(texts: list[str]) -> list[TextCell]:
+        return cells(*(ABSENT if r.objection else t for r, t in zip(reports, texts, strict=True)))
+
+    lines, legend = {}, []
+    if any(report.objection for report in reports):
+        lines["Objection to the gain"] = list(map(tables.objection_cell, reports))
+    net_profits = list(map(rating_tables.gain_cell, reports))
+    if reports[0].before_costs:
+        lines["Gain before costs"] = net_profits
+    else:
+        lines["Gain before costs"] = cells(*(amount(each.gain_before_costs) for each in reports))
+        lines["Costs"] = cells(*(amount(each.total_cost + each.total_slippage) for each in reports))
+        lines["Gain after costs"] = net_profits
+    late = f"  if each fill is one {_step(market)} late"
+    lines[late] = [signed(each.late_net_profit) for each in reports]
+    if any(each.net_profit_after_spread != each.net_profit for each in reports):
+        lines["  after the hidden spread"] = [signed(r.net_profit_after_spread) for r in reports]
+        legend.append(tables.SPREAD)
     lines |= {
-        f"  if each fill is one {_step(result)} late": [
-            signed(style.late_report.net_profit) for style in styles
-        ],
-        f"Break-even cost, {'bps' if in_bps else 'money'} one way": [
-            TextCell(amount(each.break_even_cost_bps if in_bps else each.break_even_cost))
-            for each in reports
-        ],
-        f"Daily return{levered}": [TextCell(_rate(style.daily_return)) for style in styles],
-        "Sharpe ratio": [TextCell(amount(each.sharpe_ratio)) for each in reports],
-        "Maximal drawdown": [TextCell(amount(each.max_drawdown)) for each in reports],
-        "Trades": [TextCell(f"{each.trades:,}") for each in reports],
-        "Winning trades": [TextCell(percent(each.percent_profitable)) for each in reports],
-        "Ticks with a position": [
-            TextCell(percent(1 - r.samples_flat / r.samples)) for r in reports
-        ],
-        "Conditions met": [TextCell(f"{each.conditions_met} of 6") for each in reports],
+        "Gain of holding": cells(*(amount(each.holding_profit) for each in reports)),
+        f"Break-even cost, {'bps' if in_bps else 'money'} one way": cells(
+            *(amount(r.break_even_cost_bps if in_bps else r.break_even_cost) for r in reports)
+        ),
+        f"Daily return{levered}": unless_failed([_rate(style.daily_return) for style in styles]),
+        "Sharpe ratio": unless_failed([decimal(each.sharpe_ratio) for each in reports]),
+        "Maximal drawdown": cells(*(amount(each.max_drawdown) for each in reports)),
+        "Trades": cells(*(f"{each.trades:,}" for each in reports)),
+        "Winning trades": cells(*(percent(each.percent_profitable) for each in reports)),
+        "Ticks with a position": cells(*(percent(1 - r.samples_flat / r.samples) for r in reports)),
     }
-    bar_ns = result.settings.bar_ns
+    bar_ns = market.settings.bar_ns
     unit = f"bars of {format_duration(bar_ns)}" if bar_ns else "ticks"
-    days = f" on {reports[0].days:,} days" if result.series.timed else ", each counted as a day"
+    days = how_many(reports[0].days, "trading day")
+    days = f" on {days}" if market.series.timed else ", each counted as a day"
+    size = f"Money is for a position of {market.settings.size:,.10g}."
     return TextTable(
-        f"Styles, {costs_of(reports[0])}",
-        ["", *result.styles],
-        [[TextCell(label), *cells] for label, cells in lines.items()],
-        f"{result.ticks:,} {unit}{days}. Money is for a position of {result.settings.size:g}.",
+        f"Styles, {verdicts.costs_words(reports)}",
+        ["", *market.styles],
+        [[TextCell(label), *row] for label, row in lines.items()],
+        [f"{market.ticks:,} {unit}{days}. {size}", tables.HOLDING, *legend],
     )
 
 
-def _model(result: "Backtest") -> TextTable:
-    scores, tree = result.scores, result.tree
-    lines = {}
-    if result.threshold is not None:
-        unit = "bps" if result.settings.unit == "bps" else "price"
-        lines = {
-            f"Thresholds up / down, {unit}": f"{result.threshold:.4g} / {result.threshold_down:.4g}"
-        }
+def model_table(markets: "Sequence[MarketResult]") -> TextTable:
+    """A column for each market."""
+    columns = list(map(_model_figures, markets))
+    labels = max(columns, key=len)
+    names = [market.series.name if len(markets) > 1 else "" for market in markets]
+    return TextTable(
+        f"The {markets[0].settings.model} model",
+        ["", *names],
+        [cells(label, *(column.get(label, ABSENT) for column in columns)) for label in labels],
+        ['Only skill in "which way?" can make money.'],
+    )
+
+
+def _model_figures(market: "MarketResult") -> dict[str, str]:
+    scores, tree, lines = market.scores, market.tree, {}
+    if market.threshold is not None:
+        thresholds = f"{market.threshold:.4g} / {market.threshold_down:.4g}"
+        lines[f"Thresholds up / down, {market.settings.unit}"] = thresholds
     lines["Moves scored"] = f"{scores.moves:,.0f}"
     if scores.moves:
         lines |= {
@@ -217,9 +282,4 @@ def _model(result: "Backtest") -> TextTable:
         ratios = f"{tree.compression_ratio:.3f} / {tree.shuffled_compression_ratio:.3f}"
         lines["Compression ratio, real / shuffled"] = ratios
         lines["Internal node ratio"] = f"{tree.internal_node_ratio:.3f}"
-    return TextTable(
-        f"The {result.settings.model} model",
-        ["", ""],
-        [[TextCell(label), TextCell(text)] for label, text in lines.items()],
-        'Only skill in "which way?" can make money.',
-    )
+    return lines

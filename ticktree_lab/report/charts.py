@@ -1,141 +1,157 @@
-"""The report's charts, as Plotly figures in plain data."""
+"""Charts that compare approaches: their gains on each market, and which dominates which."""
 
-import html
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, get_args
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from ticktree.results import Evaluation, Report
-from ticktree.settings import Style
-from ticktree_lab.report.curves import Curve, extremes
-from ticktree_lab.report.page import CalibrationBin, Line
-from ticktree_lab.report.text import amount
+from evaluator_service.core.history import History, history
+from ticktree.datasets import Dataset
+from ticktree.results import Evaluation, RatedApproach, Report
+from ticktree_lab.report import plotting, rating_tables, verdicts
+from ticktree_lab.report.page import Chart
+from ticktree_lab.report.plotting import INK, LOSS, MUTED, figure, label, line, places
+from ticktree_lab.report.text import amount, how_many
 
-_COLOURS = ("#1f5fbf", "#e08a1e", "#2a9d8f", "#8e6bbf", "#8c7b6b", "#c85a9b", "#5aa9d6", "#7a8b2e")
-_INK, _GRID, _LOSS = "#1c2430", "#e8ebf0", "#c0392b"
-_MAX_LINES, _POINTS_ON_A_LINE = 12, 500
-
-
-@dataclass(frozen=True)
-class Chart:
-    title: str
-    caption: str
-    figure: dict[str, Any]
+MOST_MARKETS = 12
+_MOST_CURVES, _MOST_COMPARED = 6, 40
+_POINTS_ON_A_PAGE, _POINTS_ON_A_CURVE = 72_000, 4_000
 
 
-def _colours(names: Sequence[str]) -> list[str]:
-    """A colour for each line. The styles keep theirs from chart to chart."""
-    order = get_args(Style) if set(names) <= set(get_args(Style)) else names
-    return [_COLOURS[order.index(name) % len(_COLOURS)] for name in names]
+def gain_charts(evaluation: Evaluation, datasets: Sequence[Dataset], first: str) -> list[Chart]:
+    """For each market, the curves of `first` and of the next by rank."""
+    ranked = [first, *(each.name for each in evaluation.rating.approaches)]
+    names, shown = list(dict.fromkeys(ranked))[:_MOST_CURVES], datasets[:MOST_MARKETS]
+    points = min(_POINTS_ON_A_CURVE, _POINTS_ON_A_PAGE // (len(names) * len(shown)))
+    charts = []
+    for dataset in shown:
+        report, traces = evaluation.report(first, dataset.name), []
+        for name, colour in zip(names, plotting.colours(names), strict=True):
+            course = history(dataset, name)
+            marked = vars(course.drawdown).values() if course.drawdown else ()
+            rows = np.union1d(plotting.extremes(course.gain, points), [-1, *marked])
+            x, y = places(course.times, rows), plotting.from_zero(course.gain, rows)
+            if name == first:
+                traces.append(line(name, x, y, color=colour, width=2) | {"zorder": 1})
+                marks, shapes = _marks(course)
+            else:
+                traces.append(line(name, x, y, color=colour, width=1.1) | {"opacity": 0.7})
+        costs = verdicts.costs_words([report])
+        drawn = figure(traces + marks, "Sample" * (course.times is None), f"Gain {costs}")
+        drawn["layout"]["shapes"] = shapes
+        caption = _gain_caption(report)
+        if dataset is shown[-1] and len(datasets) > len(shown):
+            caption += f" These are the first {len(shown)} of {len(datasets)} markets."
+        charts.append(Chart(f"Gain on {dataset.name}", caption, drawn, len(shown) == 1, 340))
+    return charts
 
 
-def gain_chart(curves: Sequence[Curve], evaluation: Evaluation) -> Chart:
-    """One market's curves. The first has its trend line and its maximal drawdown marked."""
-    first = curves[0]
-    report = evaluation.report(first.approach, first.dataset)
-    colours = _colours([curve.approach for curve in curves[: len(_COLOURS)]])
-    traces: list[dict[str, Any]] = [
-        _trace(curve.approach, _places(curve), curve.gain, color=colour, width=1.1)
-        | ({"opacity": 0.7} if curve is not first else {"zorder": 1})
-        for curve, colour in zip(curves, colours, strict=False)
-    ]
-    traces[0]["line"]["width"] = 2
+def _marks(course: History) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The traces and the shapes that show a curve's trend line and its maximal drawdown."""
     # The trend is straight in samples, so across nights and weekends it bends in time.
-    some = np.unique(np.linspace(1, len(first.rows) - 1, 200).astype(int))
-    trend = report.trend_intercept + report.trend_slope * (first.rows[some] + 1)
-    places = traces[0]["x"]
-    traces.append(
-        _trace("trend", [places[i] for i in some], trend, color=_INK, width=1, dash="dash")
-    )
-    costs = "before costs" if report.before_costs else "after costs"
-    layout = _layout("Sample" if first.times_ns is None else "", f"Gain {costs}")
-    caption = f"{first.approach!r} ends at {amount(report.net_profit)} {costs}"
+    rows = np.unique(np.linspace(0, len(course.gain) - 1, 200).astype(np.intp))
+    x = places(course.times, rows)
+    traces = [line("trend", x, course.trend[rows], color=INK, width=1, dash="dash")]
+    if not course.drawdown:
+        return traces, []
+    rows = np.array([course.drawdown.peak, course.drawdown.trough, course.drawdown.end])
+    peak, trough, end = places(course.times, rows)
+    marker = {"color": LOSS, "size": 11, "symbol": ["triangle-down", "triangle-up"]}
+    ends = line("maximal drawdown", [peak, trough], plotting.from_zero(course.gain, rows[:2]))
+    traces.append(ends | {"mode": "markers", "marker": marker, "zorder": 2})
+    return traces, [plotting.shading(peak, end)]
+
+
+def _gain_caption(report: Report) -> str:
+    caption = f"{report.approach!r} ends at {amount(report.net_profit)}."
     if report.max_drawdown:
-        _mark_drawdown(first, report, places, traces, layout)
-        days = f"{report.drawdown_days:,} trading day{'' if report.drawdown_days == 1 else 's'}"
-        ending = (
-            f"took {days} to recover"
-            if report.drawdown_recovered
-            else f"was still open after {days}"
+        days = how_many(report.drawdown_days, "trading day")
+        ending = "took {} to recover" if report.drawdown_recovered else "was still open after {}"
+        caption += f" Its maximal drawdown (shaded) of {amount(report.max_drawdown)} "
+        caption += f"{ending.format(days)}."
+    return caption
+
+
+def dominance_charts(evaluation: Evaluation) -> list[Chart]:
+    """Who dominates whom, drawn so that it can be checked by eye."""
+    approaches = rating_tables.shown_approaches(evaluation, _MOST_COMPARED)
+    if len(approaches) < 2:
+        return []
+    reports = {e.name: verdicts.reports_of(evaluation, e.name)[:_MOST_COMPARED] for e in approaches}
+    if verdicts.market_count(evaluation) == 1:
+        return [_gain_against_c_i(approaches, reports)]
+    by_gain = [each for each in approaches if each.efficient_by_gain]
+    rule = "A line that is nowhere under another, and somewhere above it, dominates it."
+    return [
+        Chart(
+            "Dominance in gain",
+            f"{rule} Grey lines are dominated. Each market is scaled to its own range.",
+            _profiles(approaches, reports, lambda r: r.net_profit, lambda a: a.efficient_by_gain),
+            height=380,
+        ),
+        Chart(
+            "Dominance in c_I",
+            "The approaches that none dominates in gain, compared again. Those in colour are "
+            "efficient.",
+            _profiles(by_gain, reports, rating_tables.compared_c_i, lambda a: a.efficient_by_c_i),
+            height=380,
+        ),
+    ]
+
+
+def _standing(approach: RatedApproach) -> str:
+    return "efficient" if approach.efficient_by_c_i else verdicts.dominance_words(approach)
+
+
+def _profiles(
+    approaches: Sequence[RatedApproach],
+    reports: dict[str, list[Report]],
+    measure: Callable[[Report], float],
+    stands: Callable[[RatedApproach], bool],
+) -> dict[str, Any]:
+    """A line for each approach across the markets. Scaling a market changes no order on it."""
+    values = np.array([[measure(report) for report in reports[each.name]] for each in approaches])
+    ranges = np.ptp(values, axis=0)
+    scaled = (values - values.min(axis=0)) / np.where(ranges > 0, ranges, 1)
+    markets = [label(report.dataset) for report in reports[approaches[0].name]]
+    standing = [each.name for each in approaches if stands(each)]
+    colours = dict(zip(standing, plotting.colours(standing), strict=True))
+    traces = []
+    for each, own, heights in zip(approaches, values, scaled, strict=True):
+        look = {"color": colours.get(each.name, MUTED), "width": 2 if stands(each) else 1}
+        traces.append(
+            line(each.name, list(range(len(markets))), heights, **look)
+            | {"mode": "lines+markers", "marker": {"size": 5}, "zorder": int(stands(each))}
+            | {"showlegend": each.name in standing[: len(plotting.COLOURS)]}
+            | {"text": [f"{amount(value)}: {label(_standing(each))}" for value in own]}
+            | {"hoverinfo": "name+text"}
         )
-        caption += f". Its maximal drawdown (shaded) of {amount(report.max_drawdown)} {ending}"
-    return Chart(first.dataset, caption + ".", {"data": traces, "layout": layout})
+    drawn = figure(traces, "", "")
+    drawn["layout"]["showlegend"] = True
+    drawn["layout"]["xaxis"] |= {"tickvals": list(range(len(markets))), "ticktext": markets}
+    drawn["layout"]["yaxis"] |= {"tickvals": [0, 1], "ticktext": ["lowest", "highest"]}
+    return drawn
 
 
-def _mark_drawdown(
-    curve: Curve, report: Report, places: list[Any], traces: list[Any], layout: dict[str, Any]
-) -> None:
-    lengths = np.array([0, report.drawdown_samples_to_trough, report.drawdown_samples])
-    peak, trough, end = np.searchsorted(curve.rows, report.drawdown_peak - 1 + lengths)
-    marks = _trace("maximal drawdown", [places[peak], places[trough]], curve.gain[[peak, trough]])
-    symbols = ["triangle-down", "triangle-up"]
-    marker = {"color": _LOSS, "size": 11, "symbol": symbols}
-    traces.append(marks | {"mode": "markers", "marker": marker, "zorder": 2})
-    span = {"x0": places[peak], "x1": places[end], "y0": 0, "y1": 1, "yref": "paper"}
-    look = {"fillcolor": _LOSS, "opacity": 0.07, "line": {"width": 0}, "layer": "below"}
-    layout["shapes"] = [{"type": "rect", **span, **look}]
-
-
-def _places(curve: Curve) -> list[Any]:
-    if curve.times_ns is None:
-        return [int(row) + 1 for row in curve.rows]
-    unit = "ms" if (curve.times_ns % 10**9).any() else "s"
-    return list(curve.times_ns.astype("datetime64[ns]").astype(f"datetime64[{unit}]").astype(str))
-
-
-def line_chart(title: str, caption: str, lines: Sequence[Line], x_label: str) -> Chart:
-    traces, colours = [], _colours([line.name for line in lines[:_MAX_LINES]])
-    for line, colour in zip(lines, colours, strict=False):
-        order = np.argsort(line.x, kind="stable")
-        x, y = np.asarray(line.x, float)[order], np.asarray(line.y, float)[order]
-        rows = extremes(y, _POINTS_ON_A_LINE)
-        trace = _trace(line.name, _numbers(x[rows]), y[rows], color=colour)
-        traces.append(trace | {"mode": "lines+markers" if len(rows) <= 40 else "lines"})
-    if len(lines) > _MAX_LINES:
-        caption += f" {len(lines) - _MAX_LINES:,} more lines are not shown."
-    return Chart(title, caption, {"data": traces, "layout": _layout(x_label, "Net gain")})
-
-
-def calibration_chart(bins: Sequence[CalibrationBin]) -> Chart:
-    bins = [each for each in bins if each.count]
-    counts = np.array([each.count for each in bins], float)
-    forecasts = _numbers([each.mean_probability for each in bins])
-    seen = _trace("forecasts", forecasts, [each.frequency for each in bins]) | {
-        "mode": "markers",
-        "marker": {"color": _COLOURS[0], "size": _numbers(6 + 18 * np.sqrt(counts / counts.max()))},
-        "text": [f"{b.count:,} forecasts from {b.lower:.0%} to {b.upper:.0%}" for b in bins],
-    }
-    ideal = _trace("perfect", [0, 1], [0, 1], color=_INK, width=1, dash="dash")
-    layout = _layout("Forecast probability", "How often it came true")
-    for axis in ("xaxis", "yaxis"):
-        layout[axis] |= {"range": [-0.02, 1.02], "tickformat": ".0%", "zeroline": False}
-    caption = "Honest probabilities lie on the diagonal. Larger dots hold more forecasts."
-    return Chart("Calibration", caption, {"data": [seen, ideal], "layout": layout})
-
-
-def _text(text: str) -> str:
-    """Plotly reads some HTML tags in its labels, so users' text is escaped and kept short."""
-    return html.escape(text if len(text) <= 60 else text[:59] + "…", quote=False)
-
-
-def _numbers(values: Any) -> list[float | None]:
-    return [float(f"{v:.10g}") if np.isfinite(v) else None for v in np.asarray(values, float)]
-
-
-def _trace(name: str, x: Sequence[Any], y: Any, **line: Any) -> dict[str, Any]:
-    return {"name": _text(name), "x": x, "y": _numbers(y), "mode": "lines", "line": line}
-
-
-def _layout(x_label: str, y_label: str) -> dict[str, Any]:
-    axis = {"gridcolor": _GRID, "zerolinecolor": "#aab2bf", "automargin": True}
-    return {
-        "xaxis": axis | {"title": {"text": _text(x_label)}, "zeroline": False},
-        "yaxis": axis | {"title": {"text": _text(y_label), "standoff": 10}},
-        "font": {"family": "system-ui, sans-serif", "size": 12, "color": _INK},
-        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
-        "showlegend": True,
-        "margin": {"l": 56, "r": 12, "t": 36, "b": 36},
-        "hoverlabel": {"namelength": -1},
-    }
+def _gain_against_c_i(
+    approaches: Sequence[RatedApproach], reports: dict[str, list[Report]]
+) -> Chart:
+    traces = []
+    for efficient, name in ((True, "efficient"), (False, "dominated")):
+        group = [each for each in approaches if each.efficient_by_c_i == efficient]
+        own = [reports[each.name][0] for each in group]
+        gains = plotting.numbers([report.net_profit for report in own])
+        traces.append(
+            line(name, gains, list(map(rating_tables.compared_c_i, own)))
+            | {"mode": "markers+text" if efficient or len(group) < 6 else "markers"}
+            | {"marker": {"size": 10, "color": plotting.COLOURS[0] if efficient else MUTED}}
+            | {"text": [label(each.name) for each in group], "textposition": "top center"}
+            | {"cliponaxis": False}
+        )
+    caption = (
+        "On one market, an approach dominates in gain all that lie to its left. Of equal gains, "
+        "the higher c_I dominates."
+    )
+    drawn = figure(traces, "Gain", "c_I")
+    drawn["layout"]["margin"]["r"] = 64
+    return Chart("Dominance", caption, drawn, wide=True, height=260)

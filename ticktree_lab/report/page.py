@@ -1,30 +1,21 @@
-"""What a report shows. A section that is left empty is left out."""
+"""What an HTML report is made of."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ticktree.results import Evaluation
-from ticktree_lab.report.curves import Curve
 from ticktree_lab.report.text import TextTable
 
 
-class Line(NamedTuple):
-    """Net gain `y` against a setting `x`."""
+@dataclass(frozen=True)
+class Chart:
+    """`figure` is a Plotly figure in plain data. A chart that is not `wide` shares its row."""
 
-    name: str
-    x: Sequence[float]
-    y: Sequence[float]
-
-
-class CalibrationBin(NamedTuple):
-    """Forecasts from `lower` to `upper`: how many, their mean, and how often they came true."""
-
-    lower: float
-    upper: float
-    count: int  # type: ignore[assignment]
-    mean_probability: float | None
-    frequency: float | None
+    title: str
+    caption: str
+    figure: dict[str, Any]
+    wide: bool = False
+    height: int = 300
 
 
 class TreeNode(NamedTuple):
@@ -36,24 +27,33 @@ class TreeNode(NamedTuple):
     up: float
 
 
+class TreeTop(NamedTuple):
+    """The first levels of a prefix tree, each node before its children."""
+
+    title: str
+    caption: str
+    nodes: Sequence[TreeNode]
+
+
+Panel = Chart | TextTable | TreeTop
+
+
+class Chapter(NamedTuple):
+    """Panels under one heading. A chapter with no panel is left out."""
+
+    title: str
+    panels: Sequence[Panel]
+
+
 @dataclass(frozen=True)
 class Page:
-    """`facts` are label and value pairs under the verdict, and `tables` follow the standard ones.
+    """The verdict is marked as good news only if `passed`. `facts` are figures of `subject`."""
 
-    `verdict` replaces the evaluation's own sentence.
-    """
-
-    evaluation: Evaluation
-    curves: Sequence[Curve] = ()
-    title: str = "Evaluation"
-    verdict: str | None = None
+    title: str
+    verdict: str
+    passed: bool = False
+    remarks: Sequence[str] = ()
+    subject: str = ""
     facts: Mapping[str, str] = field(default_factory=dict)
-    tables: Sequence[TextTable] = ()
-    gain_by_threshold: Sequence[Line] = ()
-    threshold_label: str = "Threshold, bps"
-    gain_by_cost: Sequence[Line] = ()
-    cost_label: str = "One-way cost, bps"
-    calibration: Sequence[CalibrationBin] = ()
-    tree: Sequence[TreeNode] = ()
-    tree_caption: str = "What came next after each path of moves."
+    chapters: Sequence[Chapter] = ()
     notes: Sequence[str] = ()

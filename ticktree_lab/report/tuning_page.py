@@ -1,46 +1,45 @@
-"""The sections of a search's HTML report. Its headline figures are those of the final stretch."""
+"""A search's HTML report. Its headline figures are those of the final stretch."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ticktree_lab.backtesting.run import backtest
-from ticktree_lab.report import Line, Page, gain_curves
-from ticktree_lab.report import tuning as wording
-from ticktree_lab.report.backtest_page import cost_section, model_sections
+from ticktree.portfolios import Account
+from ticktree_lab.report import model_charts, tuning
+from ticktree_lab.report.evaluation_page import evaluation_page
+from ticktree_lab.report.model_charts import GainLine
+from ticktree_lab.report.page import Chapter, Page, Panel
 
 if TYPE_CHECKING:
+    from ticktree_lab.backtesting.results import ModelRun
     from ticktree_lab.tuning.results import Tuning
 
 
-def page(result: "Tuning") -> Page:
+def tuning_page(result: "Tuning", run: "ModelRun") -> Page:
+    """`run` is that of the chosen settings over all of the first market."""
     finals, unit = list(result.final.values()), result.settings.unit
-    evaluation, first = result.final_evaluation, finals[0]
-    if not result.edge:  # A page is headed as a success if its rating has a best approach.
-        evaluation.rating.best, evaluation.rating.nearest = None, result.chosen
-    return Page(
-        evaluation,
-        gain_curves([final.dataset for final in finals], evaluation),
+    page = evaluation_page(result.final_evaluation, [each.dataset for each in finals], Account())
+    search: list[Panel] = [
+        *tuning.all_tables(result),
+        *model_charts.threshold_chart(_neighbours(result), f"Threshold in the search, {unit}"),
+        *model_charts.cost_chart({name: each.report for name, each in result.final.items()}, unit),
+    ]
+    model = model_charts.model_panels(run)
+    return replace(
+        page,
         title="Tuning: the final stretch",
-        verdict=result.verdict,
-        facts={"Settings tried": f"{len(result.candidates):,}"},
-        tables=[
-            wording.final_table(result),
-            wording.luck_table(result),
-            *wording.search_tables(result),
-        ],
-        gain_by_threshold=_gain_by_threshold(result),
-        threshold_label=f"Threshold in the search, {unit}",
+        verdict=tuning.verdict(result),
+        passed=result.edge,
+        remarks=tuning.remarks(result),
+        facts={**page.facts, "Settings tried": f"{len(result.candidates):,}"},
+        chapters=[Chapter("The search", search), *page.chapters, Chapter("The model", model)],
         notes=[
-            *wording.remarks(result),
-            f"Calibration and the tree are of all of {first.series.name}.",
+            f"Calibration and the tree are of all of {run.series.name}.",
             *(note for final in finals for note in final.series.notes),
         ],
-        **cost_section({name: final.report for name, final in result.final.items()}, unit),
-        **model_sections(backtest(first.series.ticks, settings=first.settings)),
     )
 
 
-def _gain_by_threshold(result: "Tuning") -> list[Line]:
+def _neighbours(result: "Tuning") -> list[GainLine]:
     """The candidates that differ from the chosen one only in their thresholds, with a = b."""
     chosen = result.candidates[result.chosen]
     neighbours = sorted(
@@ -53,6 +52,6 @@ def _gain_by_threshold(result: "Tuning") -> list[Line]:
         return []
     thresholds, names = zip(*neighbours, strict=True)
     return [
-        Line(market, thresholds, [result.search.report(name, market).net_profit for name in names])
+        GainLine(market, thresholds, [result.search.report(n, market).net_profit for n in names])
         for market in result.final
     ]

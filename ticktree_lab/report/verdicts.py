@@ -1,193 +1,291 @@
-"""An evaluation in words and tables, for the terminal, the report and notebooks alike."""
+"""An evaluation in sentences. Every judgement is the evaluator's: this file only words it."""
 
-from collections.abc import Callable, Sequence
-from typing import Literal
+from collections.abc import Sequence
 
-from ticktree.results import Condition, Evaluation, Luck, RatedApproach, Report
-from ticktree_lab.report.text import ABSENT, TextCell, TextTable, amount, percent, signed
+from ticktree.challenges import Challenge
+from ticktree.portfolios import Portfolio
+from ticktree.results import BOUNCE, LOOK_AHEAD, Evaluation, Luck, RatedApproach, Report
+from ticktree_lab.report.text import amount, listed, money, ordinal, percent
 
-
-def leader(evaluation: Evaluation) -> str:
-    """The approach that the verdict is about: the best, or else the nearest."""
-    rating = evaluation.rating
-    return rating.best or rating.nearest or rating.approaches[0].name
+_OBJECTIONS = {BOUNCE: "bid-ask bounce", LOOK_AHEAD: "look-ahead"}
+_MOST_REMARKED = 3
 
 
 def reports_of(evaluation: Evaluation, approach: str) -> list[Report]:
     return [report for report in evaluation.reports if report.approach == approach]
 
 
-def verdict(evaluation: Evaluation) -> str:
-    """The answer in one sentence."""
-    name, approaches = leader(evaluation), evaluation.rating.approaches
-    reports = reports_of(evaluation, name)
-    met, total = sum(report.conditions_met for report in reports), 6 * len(reports)
-    meets = (
-        f"meets all {total} conditions" if met == total else f"meets {met} of {total} conditions"
-    )
-    facts = f"{_outcome(reports)} and {meets}"
-    if met == total:
-        among = f" the best of {len(approaches):,} approaches and is" if len(approaches) > 1 else ""
-        sentence = f"{name!r} is{among} applicable: it {facts}"
-    elif len(approaches) == 1:
-        sentence = f"{name!r} is not applicable: it {facts}"
-    else:
-        kind = "efficient approach" if any(each.applicable for each in approaches) else "approach"
-        sentence = f"No {kind} is applicable: the nearest, {name!r}, {facts}"
-    doubted = any(not luck.edge for luck in evaluation.luck)
-    if doubted and any(report.net_profit > 0 for report in reports):
-        sentence += "; the tests of luck do not confirm an edge"
-        sentence += " on every market" if len(reports) > 1 else ""
-    return sentence + "."
+def rated(evaluation: Evaluation, approach: str) -> RatedApproach:
+    return next(each for each in evaluation.rating.approaches if each.name == approach)
 
 
-def _outcome(reports: Sequence[Report]) -> str:
-    costs = _costs(reports)
-    if not any(report.trades for report in reports):
-        return f"never trades ({costs})" if reports[0].before_costs else "never trades"
-    if len(reports) > 1:
-        gaining = sum(report.net_profit > 0 for report in reports)
-        return f"gains on {gaining} of {len(reports)} markets {costs}"
-    net = reports[0].net_profit
-    result = f"{'gains' if net > 0 else 'loses'} {amount(abs(net))}" if net else "breaks even"
-    return f"{result} on {reports[0].dataset} {costs}"
+def market_count(evaluation: Evaluation) -> int:
+    return len(evaluation.reports) // len(evaluation.rating.approaches)
 
 
-def _costs(reports: Sequence[Report]) -> str:
+def totals(evaluation: Evaluation) -> dict[str, Portfolio]:
+    """Each approach's sum over all the markets, largest first, if there are several that add up."""
+    markets = market_count(evaluation)
+    whole = (each for each in evaluation.portfolios if len(each.net_profits) == markets > 1)
+    return {each.approach: each for each in whole}
+
+
+def rating_choice(evaluation: Evaluation) -> str:
+    """Zeman's best approach, or else the nearest to being applicable."""
+    rating = evaluation.rating
+    return rating.best or rating.nearest or rating.approaches[0].name
+
+
+def leader(evaluation: Evaluation) -> str:
+    """The approach that the verdict and the tables are about.
+
+    It is the rating's best; with none, the largest total that stands; with none, the nearest.
+    """
+    sound = (name for name, total in totals(evaluation).items() if not total.doubted_markets)
+    return evaluation.rating.best or next(sound, rating_choice(evaluation))
+
+
+def objection_words(objection: str) -> str:
+    """An objection that a newer evaluator raises is shown as it comes."""
+    return _OBJECTIONS.get(objection, objection)
+
+
+def costs_words(reports: Sequence[Report]) -> str:
     uncosted = sum(report.before_costs for report in reports)
     if uncosted in (0, len(reports)):
         return "before costs" if uncosted else "after costs"
     return f"(before costs on {uncosted} of them)"
 
 
-def _score(value: float | None) -> str:
-    return ABSENT if value is None else f"{value:.2f}"
+def gain_words(gain: float, currency: str | None = None) -> str:
+    if not gain:
+        return "breaks even"
+    return f"{'gains' if gain > 0 else 'loses'} {money(abs(gain), currency)}"
 
 
-def ranking(evaluation: Evaluation, most: int = 15) -> TextTable:
-    """The approaches by mean final percentage, with doing nothing in its place among them."""
-    rating, name = evaluation.rating, leader(evaluation)
-    shown = [each for each in rating.approaches if each.rank <= most or each.name == name]
-    markets = len(evaluation.reports) // len(rating.approaches)
+def outcome(result: Report | Portfolio) -> str:
+    return gain_words(result.net_profit, result.currency) if result.trades else "stays flat"
 
-    def row(approach: RatedApproach) -> list[TextCell]:
-        reports = reports_of(evaluation, approach.name)
-        gaining = sum(report.net_profit > 0 for report in reports)
-        tone: Literal["strong", ""] = "strong" if approach.efficient_by_c_i else ""
-        return [
-            TextCell(str(approach.rank), tone),
-            TextCell(approach.name, tone),
-            TextCell(_score(approach.mfp), tone),
-            signed(reports[0].net_profit) if markets == 1 else TextCell(f"{gaining} of {markets}"),
-            TextCell(
-                f"{approach.conditions_met} of {6 * markets}", "good" if approach.applicable else ""
-            ),
-            TextCell(_standing(approach), tone or "faint"),
-        ]
 
-    rows = [row(approach) for approach in shown]
-    if (flat := rating.flat_mfp) is not None:
-        place = sum(each.mfp is not None and each.mfp >= flat for each in shown)
-        idle = ["", "(doing nothing)", _score(flat), "0" if markets == 1 else "", "", ""]
-        rows.insert(place, [TextCell(text, "faint") for text in idle])
-    caption = "Score: the mean final percentage, from 0 (the worst possible) to 100 (hindsight)."
-    if hidden := len(rating.approaches) - len(shown):
-        caption += f" {hidden:,} more approaches are not shown."
-    gain = "Net profit" if markets == 1 else "Markets gained"
-    headings = ["Rank", "Approach", "Score", gain, "Conditions", "Standing"]
-    return TextTable(
-        f"Ranking, {_costs(reports_of(evaluation, name))}", headings, rows, caption, (1, 5)
+def objection_clause(reports: Sequence[Report]) -> str:
+    """Such as "gain of 12.50 on ES is bid-ask bounce", or "" if all of these gains stand."""
+    failed = [report for report in reports if report.objection]
+    if not failed:
+        return ""
+    first = failed[0]
+    size = f" of {money(first.net_profit, first.currency)}" if len(failed) == 1 else ""
+    causes = dict.fromkeys(objection_words(str(report.objection)) for report in failed)
+    verb = "looks like" if any(report.objection == LOOK_AHEAD for report in failed) else "is"
+    return f"gain{size} on {listed([r.dataset for r in failed])} {verb} {' or '.join(causes)}"
+
+
+def verdict(evaluation: Evaluation) -> str:
+    """The answer, beginning with what matters most."""
+    name, approaches = leader(evaluation), evaluation.rating.approaches
+    reports, total = reports_of(evaluation, name), totals(evaluation).get(name)
+    facts = f"{_outcome(reports, total)} and {_meets(reports)}"
+    efficient = "efficient " * any(each.applicable for each in approaches)
+    if objection := objection_clause(reports):
+        opening = f"{name!r} is not" if len(approaches) == 1 else f"No {efficient}approach is"
+        whose = "its" if len(approaches) == 1 else f"for the nearest, {name!r}, the"
+        said = f"{opening} applicable: {whose} {objection}, which no order could earn"
+        return f"{said}. On paper it {_meets(reports)}."
+    if evaluation.rating.best:
+        among = f" the best of {len(approaches):,} approaches and is" if len(approaches) > 1 else ""
+        said = f"{name!r} is{among} applicable: it {facts}"
+    elif len(approaches) == 1:
+        said = f"{name!r} is not applicable: it {facts}"
+    elif total:
+        who = "the largest total" if total.rank == 1 else "the largest total that stands"
+        said = f"No {efficient}approach is applicable: the one with {who}, {name!r}, {facts}"
+    else:
+        said = f"No {efficient}approach is applicable: the nearest, {name!r}, {facts}"
+    return f"{said}{_luck_clause(evaluation, reports, total)}."
+
+
+def _meets(reports: Sequence[Report]) -> str:
+    met, count = sum(r.conditions_met for r in reports), sum(len(r.conditions) for r in reports)
+    return f"meets all {count} conditions" if met == count else f"meets {met} of {count} conditions"
+
+
+def _outcome(reports: Sequence[Report], total: Portfolio | None) -> str:
+    costs = costs_words(reports)
+    if not any(report.trades for report in reports):
+        return f"never trades ({costs})" if reports[0].before_costs else "never trades"
+    if len(reports) == 1:
+        return f"{outcome(reports[0])} on {reports[0].dataset} {costs}"
+    if total:
+        return f"{outcome(total)} over {len(reports)} markets {costs}"
+    gaining = sum(report.net_profit > 0 for report in reports)
+    return f"gains on {gaining} of {len(reports)} markets {costs}"
+
+
+def _luck_clause(evaluation: Evaluation, reports: Sequence[Report], total: Portfolio | None) -> str:
+    if not evaluation.luck or not any(report.net_profit > 0 for report in reports):
+        return ""
+    name, unconfirmed = reports[0].approach, "; the tests of luck do not confirm an edge"
+    if total:
+        return "; the tests of luck find an edge in that total" if total.edge else unconfirmed
+    if len(reports) > 1:
+        return "" if passes_luck(evaluation) else f"{unconfirmed} on every market"
+    (luck,) = evaluation.luck
+    if not luck.edge:
+        return f"{unconfirmed} ({why_no_edge(luck)})"
+    return "; the tests of luck find an edge" + f", but in {luck.approach!r}" * (
+        luck.approach != name
     )
 
 
-def _standing(approach: RatedApproach) -> str:
-    if approach.efficient_by_c_i:
-        return "efficient"
-    return f"behind {approach.dominated_by} in {'c_I' if approach.efficient_by_gain else 'gain'}"
+def passes_luck(evaluation: Evaluation) -> bool:
+    """Whether the tests of luck, if they ran, speak for the leader."""
+    total = totals(evaluation).get(leader(evaluation))
+    return total.edge if total and evaluation.luck else all(each.edge for each in evaluation.luck)
 
 
-def conditions(evaluation: Evaluation, approach: str | None = None, most: int = 40) -> TextTable:
-    """The six conditions on each market, for the leader unless an approach is named."""
-    name = leader(evaluation) if approach is None else approach
-    reports = reports_of(evaluation, name)
-    net, _, days, share, factor, each = (condition.limit for condition in reports[0].conditions)
-    fractions = (r.conditions[1].limit / r.net_profit for r in reports if r.net_profit)
-    depth = next((f"{100 * fraction:.3g}% of net" for fraction in fractions), "0")
-    headings = [
-        "Market",
-        f"Net profit\n> {net:,g}",
-        f"Drawdown\n< {depth}",
-        f"Days down\n< {days:,g}",
-        f"Winners\n> {100 * share:g}%",
-        f"Profit factor\n> {factor:g}",
-        f"Per trade\n> {each:,g}",
-    ]
-    rows = [[TextCell(r.dataset), *map(_condition, r.conditions)] for r in reports[:most]]
-    return TextTable(
-        f"The six conditions for {name!r}", headings, rows, _more_markets(reports, most)
+def why_no_edge(luck: Luck) -> str:
+    if luck.too_short:
+        return "too few days to tell"
+    if luck.doubted:
+        return "no order could earn the gain"
+    return (
+        "only the market's drift" if luck.beats_flat and not luck.beats_holding else "may be luck"
     )
 
 
-def _condition(condition: Condition) -> TextCell:
-    forms: dict[str, Callable[[float | None], str]] = {
-        "percent_profitable": percent,
-        "drawdown_days": lambda days: f"{days:,.0f}",
-    }
-    text = forms.get(condition.name, amount)(condition.value)
-    return TextCell(f"{text} ✓", "good") if condition.passed else TextCell(f"{text} ✗", "bad")
+def remarks(evaluation: Evaluation) -> list[str]:
+    """What a reader should know beside the verdict. Each remark names its approach."""
+    name = leader(evaluation)
+    said = cautions(repr(name), reports_of(evaluation, name))
+    failed = [e.name for e in evaluation.rating.approaches if e.objection and e.name != name]
+    for other in failed[:_MOST_REMARKED]:
+        said.append(f"{other!r} is out: its {objection_clause(reports_of(evaluation, other))}.")
+    if len(failed) > _MOST_REMARKED:
+        said.append(f"The gains of {len(failed) - _MOST_REMARKED:,} more approaches fail too.")
+    challenges = [_challenge(each) for each in overall_challenges(evaluation)[:_MOST_REMARKED]]
+    return [*said, *other_leaders(evaluation, name), *currency_remarks(evaluation), *challenges]
 
 
-def _more_markets(reports: Sequence[object], most: int) -> str:
-    return f"{len(reports) - most:,} more markets are not shown." if len(reports) > most else ""
+def cautions(who: str, reports: Sequence[Report]) -> list[str]:
+    """What the sceptic's figures say against one approach's gains. `who` names the approach."""
+    said = []
+    for report in (report for report in reports if report.net_profit > 0):
+        where = f" on {report.dataset}" if len(reports) > 1 else ""
+        if caution := _caution(f"{who}{where}", report):
+            said.append(caution)
+    if len(said) > _MOST_REMARKED:
+        said[_MOST_REMARKED:] = [f"The table of checks shows the other markets of {who}."]
+    return said
 
 
-def figures(evaluation: Evaluation, approach: str | None = None, most: int = 40) -> TextTable:
-    """What traders look for beside the conditions."""
-    name = leader(evaluation) if approach is None else approach
-    reports = reports_of(evaluation, name)
-    headings = ["Market", "Trades", "Gain before\ncosts", "Costs", "Break-even\ncost, bps"]
-    headings += ["Sharpe", "c_I", "Score", "Doing\nnothing"]
-    rows = [
-        [
-            TextCell(report.dataset),
-            TextCell(f"{report.trades:,}"),
-            signed(report.gain_before_costs),
-            TextCell(
-                ABSENT if report.before_costs else amount(report.total_cost + report.total_slippage)
-            ),
-            TextCell(amount(report.break_even_cost_bps)),
-            TextCell(_score(report.sharpe_ratio)),
-            TextCell(amount(report.c_i)),
-            TextCell(_score(report.final_percentage)),
-            TextCell(_score(report.flat_final_percentage), "faint"),
-        ]
-        for report in reports[:most]
-    ]
-    remarks = dict.fromkeys(note for report in reports[:most] for note in report.notes)
-    caption = " ".join([*remarks, _more_markets(reports, most)]).strip()
-    return TextTable(f"Figures for {name!r}", headings, rows, caption)
+def needs_prompt_fills(report: Report) -> bool:
+    """Whether late fills take most of a gain. That is worth saying, but is no objection."""
+    return report.net_profit > max(0, 2 * report.late_net_profit)
 
 
-def luck(results: Sequence[Luck], most: int = 40) -> TextTable:
-    headings = ["Market", "Approach", "Days", "Tried", "Deflated\nSharpe", "Chance of\noverfitting"]
-    rows = [
-        [
-            TextCell(each.dataset),
-            TextCell(each.approach or ABSENT),
-            TextCell(f"{each.days:,}"),
-            TextCell(f"{each.trials:,}"),
-            TextCell(_score(each.deflated_sharpe_ratio)),
-            TextCell(percent(each.overfitting_probability)),
-            TextCell(ABSENT if each.spa_p_value is None else f"{each.spa_p_value:.3f}"),
-            TextCell("yes", "good") if each.edge else TextCell("not shown", "bad"),
-        ]
-        for each in results[:most]
-    ]
-    headings += ["SPA\np-value", "Edge"]
-    return TextTable("Is it more than luck?", headings, rows, _more_markets(results, most), (1,))
+def _caution(who: str, report: Report) -> str:
+    if report.objection == BOUNCE:
+        return (
+            f"The prices hop between a bid and an ask about {amount(2 * report.hidden_spread)} "
+            f"apart. Once that spread is paid, {who} {gain_words(report.net_profit_after_spread)}. "
+            "To know more, test on quotes or on real fills."
+        )
+    if report.objection == LOOK_AHEAD:
+        return (
+            f"The positions of {who} are on the right side of {percent(report.hit_rate)} of the "
+            "moves, so they seem to know the next price. Taken one sample later, the result is "
+            f"{amount(report.late_net_profit)}."
+        )
+    if needs_prompt_fills(report):
+        return (
+            f"Late fills take most of the gain of {who}: filled one sample late, it "
+            f"{gain_words(report.late_net_profit)}."
+        )
+    if report.holding_profit > report.net_profit and report.trades > 1:
+        return (
+            f"Simply holding the average position of {who} gains more than its trading does: "
+            f"{amount(report.holding_profit)} against {amount(report.net_profit)}."
+        )
+    return ""
 
 
-def tables(evaluation: Evaluation) -> list[TextTable]:
-    """The tables that follow the verdict."""
-    grids = [ranking(evaluation), conditions(evaluation), figures(evaluation)]
-    return [*grids, luck(evaluation.luck)] if evaluation.luck else grids
+def other_leaders(evaluation: Evaluation, name: str) -> list[str]:
+    """Why a table may begin with another approach than `name`, which the verdict is about."""
+    said, choice, sums = [], rating_choice(evaluation), totals(evaluation)
+    if choice != name:
+        said.append(
+            f"Zeman's rating judges market by market and adds nothing up. Its "
+            f"{'best' if evaluation.rating.best else 'nearest'}, {choice!r}, "
+            f"{_meets(reports_of(evaluation, choice))}{_place(sums, choice)}."
+        )
+    elif sums and sums[name].rank > 1:
+        top = next(iter(sums.values()))
+        said.append(
+            f"With the markets added up, {name!r} is {ordinal(sums[name].rank)} of {len(sums):,}. "
+            f"The largest total is that of {top.approach!r}, which {outcome(top)}."
+        )
+    said += mfp_leader(evaluation, name)
+    tested = {each.approach for each in evaluation.luck if each.approach} - {name}
+    if tested:
+        said.append(
+            f"The table of luck names {listed([repr(each) for each in sorted(tested)])}, because "
+            "on each market it picks the steadiest gain, not the largest."
+        )
+    return said
+
+
+def mfp_leader(evaluation: Evaluation, name: str) -> list[str]:
+    """Why the first by MFP is not the rating's choice, unless the verdict is about it."""
+    first, choice = evaluation.rating.approaches[0], rating_choice(evaluation)
+    if first.name in (name, choice):
+        return []
+    why = f"it meets fewer conditions than {choice!r}"
+    if first.objection:
+        why = f"its gain is {objection_words(first.objection)}"
+    elif first.dominated_by:
+        why = dominance_words(first)
+    return [f"The ranking begins with {first.name!r}, which has the highest MFP, but {why}."]
+
+
+def _place(sums: dict[str, Portfolio], name: str) -> str:
+    if name not in sums:
+        return ""
+    return f", but in total it {outcome(sums[name])}, {ordinal(sums[name].rank)} of {len(sums):,}"
+
+
+def dominance_words(approach: RatedApproach) -> str:
+    measure = "c_I" if approach.efficient_by_gain else "gain"
+    return f"{approach.dominated_by} dominates it in {measure}"
+
+
+def currency_remarks(evaluation: Evaluation) -> list[str]:
+    currencies = list(dict.fromkeys(each.currency or "none" for each in evaluation.portfolios))
+    if len(currencies) < 2:
+        return []
+    return [f"The markets' currencies ({listed(currencies)}) have no rates, so are not added up."]
+
+
+def overall_challenges(evaluation: Evaluation) -> list[Challenge]:
+    """Each challenger's test on the total, or else on the only market."""
+    alone = market_count(evaluation) == 1
+    return [each for each in evaluation.challenges if bool(each.dataset) == alone]
+
+
+def challenge_answer(challenge: Challenge) -> str:
+    if challenge.better:
+        return "yes"
+    if challenge.too_short:
+        return "too few days to tell"
+    if challenge.doubted:
+        return "no order could earn the gain"
+    return "may be luck" if challenge.lead > 0 else "no"
+
+
+def _challenge(challenge: Challenge) -> str:
+    side = "ahead of" if challenge.lead >= 0 else "behind"
+    lead = money(abs(challenge.lead), challenge.currency)
+    said = f"{challenge.approach!r} is {lead} {side} {challenge.against!r}"
+    if challenge.better:
+        return f"{said}, which is more than luck."
+    if challenge.lead <= 0:
+        return f"{said}."
+    return f"{said}, but is not shown to be better ({challenge_answer(challenge)})."

@@ -9,9 +9,7 @@ import pytest
 from tests.harness.desk import Desk
 from tests.ticktree_lab.rough_markets import rough_ticks
 from ticktree import Predictor
-from ticktree.ticks import Ticks
 from ticktree_lab import backtest, evaluate, simulated
-from ticktree_lab.backtesting.booking import accepted_ticks
 from ticktree_lab.cli.main import run
 from ticktree_lab.demo import markets, trading
 from ticktree_lab.files import ReadOptions
@@ -64,12 +62,6 @@ def test_bad_prints_quotes_rolls_and_held_positions_agree(tmp_path, predictor_ad
     file = written(tmp_path / "rough.csv", ticks.times_ns, **columns, held_position=held)
     assert backtest(file, **OPTIONS).flagged
     reports = reports_by_command(file, predictor_address, capsys)
-    del reports["feed"]
     for figure in ("net_profit", "max_drawdown", "trades", "total_slippage"):
         for command, report in reports.items():
             assert report[figure] == pytest.approx(reports["backtest"][figure]), (command, figure)
-
-
-def test_a_mark_on_a_row_that_is_left_out_goes_to_the_next():
-    ticks = Ticks.of(np.arange(6), np.ones(6), rebase=[0, 1, 0, 0, 1, 1])
-    assert accepted_ticks(ticks, np.array([0, 2, 3, 4])).rebase.tolist() == [0, 1, 0, 1]

@@ -5,11 +5,13 @@ import pytest
 
 import ticktree
 from predictor_service.core.instrument import Instrument
+from tests.ticktree_lab.report.samples import bouncing_prices
 from tests.ticktree_lab.rough_markets import HOURS, rough_ticks
+from ticktree.costs import Costs
 from ticktree.errors import InvalidInput
 from ticktree.settings import Settings
 from ticktree.ticks import Ticks
-from ticktree_lab import backtest, simulated
+from ticktree_lab import backtest, evaluate, simulated
 
 TIMES, PRICES = simulated.planted(6000, seed=1)
 
@@ -34,7 +36,7 @@ def test_figures_of_a_case_worked_by_hand():
     assert style.positions.tolist() == [0, 2, 2, 2]
     assert (style.report.gain_before_costs, style.report.net_profit) == (120, 110)
     assert style.report.break_even_cost == 60
-    assert style.late_report.net_profit == 70
+    assert style.report.late_net_profit == 70
     assert style.daily_return == pytest.approx(4 * (110 / 4) / (2 * 10 * 102.75))
 
 
@@ -79,8 +81,8 @@ def test_every_form_of_input_gives_the_same_answer():
         (PRICES, None, {"bar": "2m"}, "bar needs times"),
         (PRICES, TIMES, {"leverage": 0}, "leverage"),
         (PRICES, TIMES, {"cost_bsp": 1}, "Did you mean cost_bps"),
-        (pl.DataFrame({"x": [1.0]}), None, {}, "no column called price"),
-        (pl.DataFrame({"symbol": ["A", "B"], "close": [1.0, 9.0]}), None, {}, "several symbols"),
+        (pl.DataFrame({"open": [1.0], "volume": [1]}), None, {}, "is a close or a price"),
+        (pl.DataFrame({"symbol": ["A", "B"], "close": [1.0, 9.0]}), None, {}, "holds 2 symbols"),
         (pd.Series([1.0, 2.0]), None, {"rebase": pd.Series([0, 1], [1, 0])}, "different indexes"),
     ],
 )
@@ -103,7 +105,8 @@ def test_a_bad_print_is_neither_a_gain_nor_a_fill(factor):
         other = spoiled.styles[name]
         assert other.report.net_profit == pytest.approx(style.report.net_profit)
         assert other.report.max_drawdown == pytest.approx(style.report.max_drawdown)
-        assert other.late_report.net_profit == pytest.approx(style.late_report.net_profit)
+        printed = evaluate(np.append(prices[:-1], PRICES[-1]), other.positions, cost_bps=1)
+        assert other.report.late_net_profit == pytest.approx(printed.reports[0].late_net_profit)
 
 
 def test_a_true_jump_is_booked_even_if_the_close_falls_on_it():
@@ -143,13 +146,66 @@ def test_quotes_cost_half_their_spread():
     assert "after costs" in result.verdict
 
 
-def test_late_fills_expose_bid_ask_bounce():
-    bounce = 100 + 0.01 * np.random.default_rng(0).choice([-1, 1], len(TIMES))
-    result = backtest(bounce, TIMES, threshold_bps=0.5, style="aggressive")
-    style = result.styles["aggressive"]
-    assert abs(style.late_report.net_profit) < 0.1 * style.report.net_profit
-    assert "bid-ask bounce" in repr(result)
-    assert "bounce" not in repr(backtest(PRICES, TIMES, cost_bps=1))
+@pytest.mark.parametrize("cost_bps", [None, 0.1])
+def test_the_headline_and_the_json_lead_with_bid_ask_bounce(cost_bps):
+    result = backtest(bouncing_prices(len(TIMES)), TIMES, threshold_bps=0.5, cost_bps=cost_bps)
+    report = result.styles["aggressive"].report
+    assert abs(report.late_net_profit - report.total_cost) < 0.1 * report.gain_before_costs
+    assert result.verdict.startswith("No gain that an order could earn")
+    assert "is bid-ask bounce" in result.verdict
+    assert "a day" not in result.verdict
+    document = result.to_dict()
+    assert list(document)[:3] == ["name", "verdict", "objections"]
+    assert document["objections"]["aggressive"] == "bounce"
+    assert document["rating"]["best"] is None
+    if cost_bps:
+        assert "the move that it expected was only bid-ask bounce" in repr(result)
+
+
+def test_a_true_pattern_draws_no_objection():
+    result = backtest(PRICES, TIMES, cost_bps=1)
+    assert "bounce" not in repr(result)
+    assert result.to_dict()["objections"] == {}
+
+
+def test_a_remark_on_late_fills_names_the_style_that_they_hurt():
+    result = backtest(PRICES, TIMES, cost_bps=1)
+    for name, style in result.styles.items():
+        hurt = style.report.late_net_profit < style.report.net_profit / 2
+        assert (f"Late fills take most of the gain of the {name} style" in repr(result)) == hurt
+
+
+def test_several_markets_are_each_as_alone_and_add_up():
+    prices = {"a": PRICES, "b": simulated.noise(6000, 2).prices}
+    costs = {"a": Costs(10, cost_bps=1), "b": Costs(commission=0.01)}
+    rows = [{"name": name, **vars(own)} for name, own in costs.items()]
+    table = pl.DataFrame(rows).drop("slippage").with_columns(currency=pl.Series(["USD", "EUR"]))
+    result = backtest(prices, TIMES, markets=table, rates={"EUR": 2}, capital=1e4)
+    alone = {name: profits(backtest(prices[name], TIMES, **vars(costs[name]))) for name in prices}
+    assert {name: profits(market) for name, market in result.markets.items()} == alone
+    for total in result.evaluation.portfolios:
+        expected = alone["a"][total.approach] + 2 * alone["b"][total.approach]
+        assert total.net_profit == pytest.approx(expected)
+    top = result.evaluation.portfolios[0]
+    assert result.verdict.startswith(f"The {top.approach} style gains {top.net_profit:.2f} USD")
+
+
+def test_a_style_that_one_market_cannot_run_is_run_on_none():
+    result = backtest({"a": PRICES, "b": PRICES}, TIMES, markets={"a": Costs(1, 0), "b": Costs()})
+    assert list(result.markets["a"].styles) == ["aggressive", "defensive"]
+    assert "No cost was given for b" in repr(result)
+
+
+def test_sessions_that_cross_midnight_count_as_one_day_each():
+    opens = np.busday_offset("2024-01-08", np.arange(40)) - np.timedelta64(1, "h")  # Sydney's.
+    times = (opens[:, None] + np.timedelta64(5, "m") * np.arange(72)).ravel()
+    result = backtest(PRICES[: len(times)], times, cost_bps=1)
+    assert result.styles["aggressive"].report.days == 40
+
+
+def test_a_refusal_names_its_market():
+    with pytest.raises(InvalidInput, match=r"In b: .*unit 'price'"):
+        backtest({"a": PRICES, "b": -PRICES}, TIMES)
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,24 @@ def test_tuned_settings_serve_backtest_and_create(answer, predictor_address):
     assert (len(again["net_profits"]), again["settings"]["cost_bps"]) == (50, 1)
 
 
+def test_backtest_adds_up_several_files_on_their_own_terms(answer, capsys, tmp_path):
+    (tmp_path / "dear.csv").write_bytes((tmp_path / "market.csv").read_bytes())
+    (tmp_path / "costs.csv").write_text("name,point_value,commission\nmarket,1,0\ndear,10,0.1\n")
+    line = "backtest market.csv dear.csv --markets costs.csv --capital 1000"
+    result = answer(f"{line} --trades t.csv --report out.html")
+    alone = answer("backtest dear.csv --point-value 10 --commission 0.1")
+    assert result["markets"]["dear"]["styles"] == alone["styles"]
+    assert answer("backtest dear.csv --markets costs.csv") == alone
+    for total in result["portfolios"]:
+        gains = pl.read_csv("t.csv").filter(approach=total["approach"])["gain"]
+        assert total["net_profit"] == pytest.approx(gains.sum())
+        assert total["returns"]["total_return"] == pytest.approx(gains.sum() / 1000)
+    assert run(line.split()) == 0
+    text = capsys.readouterr().out
+    assert "over 2 markets after costs" in " ".join(text.split("\n\n")[0].split())
+    assert max(map(len, text.splitlines())) <= 100
+
+
 def test_tune_takes_each_markets_costs_from_a_table(answer, tmp_path):
     (tmp_path / "dear.csv").write_bytes((tmp_path / "market.csv").read_bytes())
     (tmp_path / "costs.csv").write_text("name,point_value,commission\nmarket,1,0\ndear,1,9\n")
@@ -90,6 +108,8 @@ def test_tune_takes_each_markets_costs_from_a_table(answer, tmp_path):
     [
         ("backtest market.csv --decisions market.csv", "is an input"),
         ("backtest market.csv --export out", "needs the instrument's cost"),
+        ("backtest market.csv market.csv --export out", "take one file"),
+        ("backtest market.csv market.csv --trades out", "given twice"),
         ("tune market.csv --output market.csv", "is an input"),
         ("tune market.csv market.csv --output out", "given twice"),
     ],

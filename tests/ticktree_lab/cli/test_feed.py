@@ -63,11 +63,12 @@ def test_a_feed_that_is_all_skipped_says_why_and_keeps_the_last_decisions(desk, 
     assert len(rows_of(out)) == 3000
 
 
-def test_history_after_a_later_tick_fails_and_says_why(desk, prices, tmp_path):
+@pytest.mark.parametrize("live", [1, 5000])
+def test_history_after_later_ticks_fails_and_says_why(desk, prices, tmp_path, live):
     name = desk.create()
-    desk("feed", name, price_file(tmp_path / "live.csv", slice(4000, 4001)))
+    desk("feed", name, price_file(tmp_path / "live.csv", slice(4000, 4000 + live)))
     assert "History must come before live ticks" in desk.refusal("feed", name, prices)
-    assert desk.json("show", name)["ticks"] == 1
+    assert desk.json("show", name)["ticks"] == live
 
 
 @pytest.mark.parametrize("bar", ["0", "10m"])

@@ -1,24 +1,16 @@
 """The report in a real browser. All prices are simulated."""
 
+import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from ticktree.costs import Costs
-from ticktree.datasets import Dataset
-from ticktree_lab.evaluation import evaluate
-from ticktree_lab.report import (
-    CalibrationBin,
-    Line,
-    Page,
-    TreeNode,
-    gain_curves,
-    notebook_html,
-    write_report,
-)
-from ticktree_lab.report.verdicts import verdict
+from tests.ticktree_lab.report.samples import bouncing_prices, random_market, three_markets
+from ticktree.durations import DAY
+from ticktree_lab import backtest, evaluate, simulated
 
 NAME = '</script><img src=x onerror="alert(1)"><b>&amp;%{x}'
 
@@ -41,9 +33,9 @@ def opened(browser, tmp_path):
     context, faults = browser.new_context(offline=True), []
     context.set_default_timeout(120_000)
 
-    def opened(page, charts):
+    def opened(result, **options):
         path = tmp_path / "report.html"
-        write_report(path, page)
+        result.write_report(path, **options)
         assert path.stat().st_size < 10_000_000
         tab = context.new_page()
         tab.on("pageerror", faults.append)
@@ -53,8 +45,7 @@ def opened(browser, tmp_path):
             "request", lambda request: request.url != path.as_uri() and faults.append(request.url)
         )
         tab.goto(path.as_uri())
-        tab.locator(".chart .legend").nth(charts - 1).wait_for()
-        assert tab.locator(".chart").count() == charts
+        tab.locator(".chart:not(:has(.main-svg))").first.wait_for(state="detached")
         return tab
 
     yield opened
@@ -62,61 +53,112 @@ def opened(browser, tmp_path):
     assert faults == []
 
 
-def market(name, samples, approaches, seed=0):
-    random = np.random.default_rng(seed)
-    prices = 1000 + random.normal(0, 0.1, samples).cumsum()
-    positions = {each: random.integers(-1, 2, samples // 50).repeat(50) for each in approaches}
-    times = 1_700_000_000 * 10**9 + np.arange(samples) * 60_001_000_000
-    return Dataset(name, prices, positions, Costs(commission=0.001), times)
+def panel(tab, title):
+    return tab.locator("section", has=tab.get_by_role("heading", name=title, exact=True))
 
 
-def page_of(datasets, **sections):
-    evaluation = evaluate(datasets)
-    return Page(evaluation, gain_curves(datasets, evaluation), **sections)
+def traces(tab, title):
+    return panel(tab, title).locator(".chart").evaluate("chart => chart.data")
 
 
-def test_every_section_is_drawn_and_names_stay_text(opened):
-    page = page_of(
-        [market(NAME, 500, [NAME, "other"])],
-        title=NAME,
-        facts={NAME: NAME},
-        gain_by_threshold=[Line(NAME, [0.5, 1, 2], [1, 3, 2])],
-        gain_by_cost=[Line("other", [0, 1], [3, -1])],
-        calibration=[CalibrationBin(0, 0.5, 90, 0.3, 0.32), CalibrationBin(0.5, 1, 0, None, None)],
-        tree=[TreeNode(["up"], 0, 0, 0), TreeNode([], 1200, 5, 6)],
-        notes=[NAME],
-    )
-    tab = opened(page, charts=4)
-    assert tab.locator("main > :first-child > :first-child").text_content() == verdict(
-        page.evaluation
-    )
+def test_an_investors_page_has_every_part_and_names_stay_text(opened):
+    markets = [
+        random_market(name, 1000, [NAME, "other"], seed, DAY, currency="<b>&")
+        for seed, name in enumerate([NAME, "second"])
+    ]
+    evaluation = evaluate(markets, capital=100, luck=True)
+    tab = opened(evaluation, notes=[NAME])
+    assert tab.locator("h1").text_content() == evaluation.verdict
     assert tab.locator("main img, main b").count() == 0
     legend = tab.locator(".legendtext").all_text_contents()
-    assert legend.count(NAME) == 2
-    assert {"trend", "maximal drawdown", "perfect"} <= set(legend)
-    efficient = [each.name for each in page.evaluation.rating.approaches if each.efficient_by_c_i]
-    assert tab.locator("tr.efficient td:nth-child(2)").all_text_contents() == efficient
-    assert tab.locator(".tree td").all_text_contents()[:4] == ["(root)", "1,200", "5", "6"]
+    assert {NAME, "holding", "trend", "maximal drawdown"} <= set(legend)
+    titles = " | ".join(tab.locator("h3").all_text_contents())
+    wanted = ["Monthly returns", "Rolling Sharpe", "worst drawdowns", "Costs by kind"]
+    wanted += ["Year by year", "Dominance in gain", "Dominance in c_I", "more than luck"]
+    assert [title for title in wanted if title not in titles] == []
+    assert re.findall(r"\w+_\w+", tab.locator("main").inner_text().replace("c_I", "")) == []
+
+    total = evaluation.portfolios[0]
+    curve, holding = traces(tab, "Against holding")
+    assert curve["y"][-1] == pytest.approx(total.returns.total_return)
+    assert holding["y"][-1] == pytest.approx(total.holding_profit / 100)
+    (drawdown,) = traces(tab, "Drawdown")
+    assert min(drawdown["y"]) == pytest.approx(-total.returns.max_drawdown)
+    assert sum(traces(tab, "Year by year")[0]["y"]) == pytest.approx(total.net_profit)
+    tab.set_viewport_size({"width": 400, "height": 800})
+    tab.wait_for_function("() => document.documentElement.scrollWidth <= 400")
+
+
+def test_costs_in_other_currencies_are_converted_and_else_kept_apart(opened):
+    markets = [
+        random_market(name, 500, "a", seed, DAY, currency=name)
+        for seed, name in enumerate(["USD", "JPY"])
+    ]
+    (steps,) = traces(opened(evaluate(markets, rates={"JPY": 0.01})), "Costs by kind")
+    assert sum(steps["y"][:-1]) == pytest.approx(steps["y"][-1])
+    headings = opened(evaluate(markets)).locator("h2").all_text_contents()
+    assert {"Performance in USD", "Performance in JPY"} <= set(headings)
+
+
+def test_a_gain_that_fails_is_not_dressed_up(opened):
+    prices = bouncing_prices(5000)
+    tab = opened(evaluate(prices, -1000 * np.sign(np.diff(prices, prepend=prices[0]))))
+    facts = tab.locator("header dl").inner_text()
+    assert "bid-ask bounce" in facts
+    assert "Sharpe" not in facts
+
+
+def test_a_backtests_lines_pass_through_what_other_backtests_find(opened):
+    times, prices = simulated.planted(4000, 1)
+    tab = opened(backtest(prices, times, cost_bps=1))
+    lines = traces(tab, "Gain against threshold"), traces(tab, "Gain against cost")
+    for by_threshold, by_cost in zip(*lines, strict=True):
+        style, threshold = by_threshold["name"], by_threshold["x"][3]
+        other = backtest(prices, times, cost_bps=1, style=style, threshold_bps=threshold)
+        assert by_threshold["y"][3] == pytest.approx(other.styles[style].report.net_profit)
+        if style != "cost-aware":
+            dearer = backtest(prices, times, cost_bps=2, style=style).styles[style].report
+            assert np.interp(2, by_cost["x"], by_cost["y"]) == pytest.approx(dearer.net_profit)
+    rows = [row.split() for row in tab.locator(".tree tbody tr").all_inner_texts()]
+    _, down, _, up = next(row for row in rows if row[0] == "up" and len(row) == 4)
+    assert int(up.replace(",", "")) > 2 * int(down)
 
 
 def test_millions_of_samples_keep_their_peak_trough_and_drawdown(opened):
     prices = 1000 + np.random.default_rng(0).normal(0, 0.1, 3_000_000).cumsum()
-    prices[[1_234_567, 2_000_001]] += [900, -900]
-    tab = opened(page_of([Dataset("long", prices, np.ones(len(prices)))]), charts=1)
-    curve, _, marks = tab.evaluate("document.querySelector('.chart').data")
+    prices[1_234_567:1_234_569] += [900, 800]  # A spike of one sample would not be booked.
+    prices[2_000_001:2_000_003] -= [900, 800]
+    tab = opened(evaluate(prices, np.ones(len(prices))))
+    curve, _, marks = traces(tab, "Gain on prices")
     high, low = prices.max() - prices[0], prices.min() - prices[0]
-    assert [max(curve["y"]), min(curve["y"])] == pytest.approx([high, low])
+    for drawn in (curve, traces(tab, "Against holding")[0]):
+        assert [max(drawn["y"]), min(drawn["y"])] == pytest.approx([high, low])
     assert marks["x"] == [1_234_568, 2_000_002]
     assert marks["y"] == pytest.approx([high, low])
 
 
 def test_the_fullest_page_is_small_and_says_what_it_leaves_out(opened):
-    tab = opened(page_of([market(f"m{i}", 5000, "abcdef", i) for i in range(13)]), charts=12)
+    tab = opened(evaluate([random_market(f"m{i}", 5000, "abcdefg", i) for i in range(13)]))
     assert tab.get_by_text("the first 12 of 13 markets").count() == 1
 
 
+@pytest.mark.parametrize(
+    "evaluation",
+    [
+        lambda: evaluate([1], [1]),
+        lambda: evaluate([1, 2], [0, 0], capital=1),
+        lambda: evaluate([9, 1, 5], [1, 1, 1], times=10**18 + 40 * DAY * np.arange(3), capital=1),
+        lambda: evaluate([*three_markets()[:2], replace(three_markets()[2], times=None)]),
+    ],
+    ids=["one sample", "flat", "ruined", "markets that cannot be joined"],
+)
+def test_odd_evaluations_still_make_a_page(opened, evaluation):
+    result = evaluation()
+    assert opened(result).locator("h1").text_content() == result.verdict
+
+
 def test_a_notebook_gets_the_verdict_without_scripts():
-    html = notebook_html(evaluate([market("a", 100, [NAME])]))
+    html = evaluate([random_market("a", 100, [NAME])])._repr_html_()
     assert "is not applicable" in html
     assert "script>" not in html
     assert "<img" not in html

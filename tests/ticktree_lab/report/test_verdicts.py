@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
-from ticktree_lab.evaluation import evaluate
-from ticktree_lab.report import verdicts
+from tests.ticktree_lab.report.samples import bouncing_prices, random_market, three_markets
+from ticktree.datasets import Criteria
+from ticktree_lab import evaluate, simulated
 
 RISING = [100, 400, 900]
+UNREACHABLE = Criteria(net_profit=1e6)
 
 
 @pytest.mark.parametrize(
@@ -23,16 +25,64 @@ RISING = [100, 400, 900]
     ],
 )
 def test_the_verdict(positions, sentence):
-    assert verdicts.verdict(evaluate(RISING, positions, commission=1)).startswith(sentence)
+    assert evaluate(RISING, positions, commission=1).verdict.startswith(sentence)
 
 
 def test_a_gain_that_may_be_luck_says_so():
-    assert "do not confirm an edge" in verdicts.verdict(evaluate(RISING, [1, 1, 0], luck=True))
+    verdict = evaluate(RISING, [1, 1, 0], luck=True).verdict
+    assert "do not confirm an edge (too few days to tell)" in verdict
 
 
-def test_the_ranking_places_doing_nothing_and_says_what_it_leaves_out():
-    positions = {str(size): np.full(3, size) for size in (2, 1, -1, -2)}
-    grid = verdicts.ranking(evaluate(RISING, positions), most=3)
-    assert [row[1].text for row in grid.rows] == ["2", "1", "(doing nothing)", "-1"]
-    assert [row[5].text for row in grid.rows[:2]] == ["efficient", "behind 2 in gain"]
-    assert "1 more" in grid.caption
+def test_the_headline_leads_with_bounce():
+    prices = bouncing_prices(5000)
+    evaluation = evaluate(prices, {"fade": -1000 * np.sign(np.diff(prices, prepend=prices[0]))})
+    opening = evaluation.verdict.split(". ")[0]
+    assert opening.startswith("'fade' is not applicable")
+    assert "is bid-ask bounce" in opening
+    assert "Once that spread is paid, 'fade' loses" in evaluation.remarks[0]
+
+
+def test_the_headline_leads_with_look_ahead():
+    prices = simulated.noise(3000, 0).prices
+    evaluation = evaluate(prices, {"seer": 1e4 * np.sign(np.diff(prices, append=prices[-1]))})
+    assert "not applicable" in evaluation.verdict
+    assert "looks like look-ahead" in evaluation.verdict
+    assert "right side of 100.0% of the moves" in evaluation.remarks[0]
+
+
+def test_with_none_applicable_the_headline_names_the_largest_total_and_places_the_nearest():
+    evaluation = evaluate(three_markets(), criteria=UNREACHABLE)
+    assert evaluation.rating.nearest == "steady"
+    assert "the largest total, 'bold', gains 8,400 over 3 markets" in evaluation.verdict
+    assert "'steady', meets 15 of 18 conditions" in evaluation.remarks[0]
+    assert "gains 900.00, 2nd of 2" in evaluation.remarks[0]
+
+
+def test_the_best_approach_is_placed_among_the_totals():
+    evaluation = evaluate(three_markets())
+    assert evaluation.verdict.startswith("'steady' is the best of 2 approaches")
+    assert "'steady' is 2nd of 2. The largest total is that of 'bold'" in evaluation.remarks[0]
+
+
+def test_currencies_without_rates_are_never_added_in_the_words():
+    markets = three_markets(currency=["USD", "EUR", "EUR"])
+    apart = evaluate(markets)
+    assert "gains on 3 of 3 markets" in apart.verdict
+    assert "are not added up" in apart.remarks[-1]
+    converted = evaluate(markets, currency="USD", rates={"EUR": 2})
+    assert "gains 1,500 USD over 3 markets" in converted.verdict
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_table_that_begins_with_another_approach_is_explained(seed):
+    markets = [random_market(n, 3000, "pqrstu", 3 * seed + i, 10**14) for i, n in enumerate("xyz")]
+    evaluation = evaluate(markets, luck=True)
+    rating, said = evaluation.rating, " ".join([evaluation.verdict, *evaluation.remarks])
+    firsts = {rating.nearest, rating.approaches[0].name, evaluation.portfolios[0].approach}
+    firsts |= {luck.approach for luck in evaluation.luck} - {None}
+    assert [name for name in firsts if repr(name) not in said] == []
+
+
+def test_a_challenger_is_set_against_the_live_approach():
+    evaluation = evaluate(RISING, {"live": [0, 1, 0], "new": [1, 1, 0]}, against="live")
+    assert "'new' is 300.00 ahead of 'live', but is not shown" in evaluation.remarks[-1]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ticktree_lab.report.curves import extremes
+from ticktree_lab.report.plotting import extremes
 
 
 @pytest.mark.parametrize("count", [1, 100, 101, 12_345])
