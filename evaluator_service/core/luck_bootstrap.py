@@ -6,9 +6,10 @@ says how high the best score of all the columns would be if every gain could as 
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import Floats
 
@@ -23,7 +24,7 @@ class Evidence(NamedTuple):
     scores: Floats
     blocks: Floats
 
-    def of(self, columns: np.ndarray) -> "Evidence":
+    def of(self, columns: NDArray[Any]) -> "Evidence":
         return Evidence(self.scores[columns], self.blocks[:, columns])
 
     def weaker(self, other: "Evidence") -> "Evidence":
@@ -60,6 +61,14 @@ def _allow_for_skew(scores: Floats, gains: Floats) -> Floats:
     return np.asarray(np.where(scores > 0, np.minimum(moved, scores), scores))
 
 
+def _unseen(blocks: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The part of each row's standard error that its days did not show, spread like its days."""
+    missing = np.maximum(1 - np.square(blocks).sum(axis=1, keepdims=True), 0)
+    centred = blocks - blocks.mean(axis=1, keepdims=True)
+    shown = np.square(centred).sum(axis=1, keepdims=True)
+    return np.asarray(centred * np.sqrt(missing / np.maximum(shown, 1e-30)), np.float32)
+
+
 class BestOfLuck:
     """The highest score that luck alone gives any column of any data set, in many draws."""
 
@@ -68,6 +77,7 @@ class BestOfLuck:
         # Data sets share their signs, so that markets which move together count as fewer.
         blocks = max((len(evidence.blocks) for evidence in family), default=0)
         signs = np.float32(2) * random.integers(0, 2, (blocks, _DRAWS), np.bool_) - np.float32(1)
+        normals = random.standard_normal((blocks, _DRAWS), np.float32)
         best = np.zeros(_DRAWS, np.float32)
         for evidence in family:
             rows = len(evidence.blocks)
@@ -76,10 +86,7 @@ class BestOfLuck:
             columns = evidence.blocks.T[rivals].astype(np.float32)
             for first in range(0, len(columns), _COLUMNS_AT_ONCE):
                 part = columns[first : first + _COLUMNS_AT_ONCE]
-                draws = part @ signs[:rows]
-                # The part of a standard error that the days did not show is drawn afresh.
-                unseen = np.sqrt(np.maximum(1 - np.square(part).sum(axis=1, keepdims=True), 0))
-                draws += unseen * random.standard_normal(draws.shape, np.float32)
+                draws = part @ signs[:rows] + _unseen(part) @ normals[:rows]
                 np.maximum(best, draws.max(axis=0), out=best)
         self._best = np.sort(best)
 
