@@ -11,13 +11,15 @@ from benchmarks.prices import momentum
 from benchmarks.rig import Rig
 from benchmarks.timing import back_to_back, interleaved
 from predictor_service.core.instrument import Instrument
+from ticktree.datasets import Dataset
+from ticktree.fills import Fills
 from ticktree.results import Report
 from ticktree.settings import Settings
 from ticktree.ticks import Ticks
 from ticktree_lab import evaluate
 from ticktree_lab import tune as tune_settings
 from ticktree_lab.backtesting.booking import BookedSamples
-from ticktree_lab.backtesting.series import Series
+from ticktree_lab.backtesting.series import TickSeries
 
 COMMISSION = 0.0013
 TUNING_COST_BPS = 0.1
@@ -65,6 +67,27 @@ def report_grpc(rig: Rig) -> Iterator[Figure]:
     return _reports(rig, "through gRPC", 2, rig.evaluator[1])
 
 
+def fills(rig: Rig) -> Iterator[Figure]:
+    """A fill at every price, half a tick from it and with a fee. vectorbt is told its rows."""
+    times, prices, *_ = rig.prices.ticks(rig.size(10**6, 10**5))
+    quantities = np.resize([1.0, -1.0, -1.0, 1.0], len(prices))
+    paid, fees = prices + 0.0005 * quantities, np.full(len(prices), COMMISSION)
+    file = rig.folder / "fills.npz"
+    np.savez(file, prices=prices, quantities=quantities, paid=paid, fees=fees)
+    rig.vectorbt.call("prepare_fills", str(file))
+    listed = Fills(times, quantities, paid, fees)
+    job = partial(evaluate, Dataset("fills", prices, times=times, fills=listed))
+    jobs = {
+        f"full report in process, {len(prices):,} fills": back_to_back(job, 1, 0),
+        "the Rust kernels of vectorbt's `from_orders`, trades and drawdowns": rig.vectorbt.round(
+            "score_fills"
+        ),
+    }
+    ours, peer = interleaved(jobs, rig.size(15, 3))
+    check_against_vectorbt(rig, job().reports)
+    yield Comparison(ours, peer, "as fast")
+
+
 def _replayed(candidates: Iterable[Settings], ticks: Ticks) -> dict[str, Any]:
     """Each candidate's position at every tick, from a plain run of its own."""
     every = np.arange(len(ticks.prices))
@@ -74,7 +97,7 @@ def _replayed(candidates: Iterable[Settings], ticks: Ticks) -> dict[str, Any]:
         flagged[rows["row"][rows["decision"]["flagged"]]] = True
         lasting = np.diff(rows["row"], append=len(every))
         targets.append(np.repeat(rows["decision"]["position"].astype(np.int8), lasting))
-    booked = BookedSamples.of(Series("bars", ticks), every, flagged)
+    booked = BookedSamples.of(TickSeries("bars", ticks), every, flagged)
     return {"prices": booked.prices, "positions": [booked.filled(each) for each in targets]}
 
 

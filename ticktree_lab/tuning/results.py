@@ -10,7 +10,7 @@ from ticktree.datasets import Dataset
 from ticktree.durations import format_duration
 from ticktree.results import Evaluation, Luck, Report
 from ticktree.settings import Settings
-from ticktree_lab.backtesting.series import Series
+from ticktree_lab.backtesting.series import TickSeries
 from ticktree_lab.evaluation import rank
 from ticktree_lab.tuning.grid import SEARCHED, chosen_options
 
@@ -41,7 +41,7 @@ class FinalStretch:
     report: Report
     # Standard errors by which it beats staying flat or holding, whichever is fewer.
     t_statistic: float | None
-    series: Series = field(repr=False)
+    series: TickSeries = field(repr=False)
     dataset: Dataset = field(repr=False)
 
     @property

@@ -1,9 +1,10 @@
 """`tune`: try many settings, rate them by Zeman's algorithm, and test the winner once."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -20,7 +21,7 @@ from ticktree.settings import Settings, overlay
 from ticktree_lab.backtesting import periods, replay
 from ticktree_lab.backtesting.booking import BookedSamples
 from ticktree_lab.backtesting.markets import costs_by_market, markets_of
-from ticktree_lab.backtesting.series import COLUMNS, Series
+from ticktree_lab.backtesting.series import COLUMNS, TickSeries
 from ticktree_lab.evaluation import evaluate, rank
 from ticktree_lab.report.explained_tuning import ExplainedTuning
 from ticktree_lab.tuning.grid import Grid, chosen_options, label, unsearched
@@ -32,11 +33,24 @@ if TYPE_CHECKING:
 
 LEAST_TICKS = 100
 
+_FEWEST_JOBS = 4
+_MOST_JOB_CANDIDATES = 200
+_MOST_JOB_POSITIONS = 50_000_000
+
 # Each market's scores, by candidate.
 Scores = dict[str, dict[str, Score]]
 # The candidates of one bar size and one pair of thresholds: a list of variants for each model.
 Group = list[list[Settings]]
 Progress = Callable[[float], None]
+
+
+@dataclass
+class _Job:
+    """Runs of models on one market, whose candidates one thread books together."""
+
+    stretch: Stretch
+    runs: list[list[Settings]] = field(default_factory=list)
+    work: float = 0.0
 
 
 def tune(
@@ -82,7 +96,7 @@ def tune(
             from ticktree import Evaluator
 
             evaluator = stack.enter_context(Evaluator(evaluator))
-        pool = ThreadPoolExecutor(workers or replay.cores())
+        pool = ThreadPoolExecutor(workers := workers or replay.cores())
         stack.callback(pool.shutdown, cancel_futures=True)
         times_searched = [series.ticks.times_ns for series in searched]
         rules = Rules(
@@ -103,7 +117,7 @@ def tune(
         every.sort(key=lambda each: each.style != "cost-aware")
         candidates = {label(each): each for each in every}
         check_size(len(candidates), len(stretches))
-        scores = _score(pool, stretches, groups, on_progress or (lambda _: None))
+        scores = _score(pool, workers, stretches, groups, on_progress or (lambda _: None))
 
         search = _rate(scores, candidates, SECTIONS, evaluator)
         chosen = _first(search.rating)
@@ -135,7 +149,7 @@ def _check(method: str, holdout: float, seed: int, workers: int | None) -> None:
             raise InvalidInput(f"{name} must be a whole number from {least}, not {value!r}.")
 
 
-def _search_stretch(series: Series, holdout: float, settings: Settings) -> Series:
+def _search_stretch(series: TickSeries, holdout: float, settings: Settings) -> TickSeries:
     """All that the search is ever given of a market."""
     if not series.timed:
         raise InvalidInput(f"Tuning needs times, and {series.name} has none.")
@@ -154,7 +168,7 @@ def _search_stretch(series: Series, holdout: float, settings: Settings) -> Serie
 
 
 def _samplings(
-    pool: Executor, base: Settings, bars: Sequence[int], series: Series
+    pool: Executor, base: Settings, bars: Sequence[int], series: TickSeries
 ) -> dict[int, replay.Sampling]:
     found = pool.map(lambda bar: replay.sample(replace(base, bar_ns=bar), series.ticks), bars)
     return dict(zip(bars, found, strict=True))
@@ -168,21 +182,43 @@ def _groups(grid: Grid, bars: Sequence[int], stretches: list[Stretch]) -> Iterat
 
 
 def _score(
-    pool: Executor, stretches: list[Stretch], groups: list[Group], on_progress: Progress
+    pool: Executor,
+    workers: int,
+    stretches: list[Stretch],
+    groups: list[Group],
+    on_progress: Progress,
 ) -> Scores:
-    jobs = [
-        (len(stretch.samplings[group[0][0].bar_ns].rows), stretch, group)
-        for stretch in stretches
-        for group in groups
-    ]
-    jobs.sort(key=lambda job: -job[0])  # Long jobs first, so that the cores finish together.
-    futures = [pool.submit(stretch.score, group) for _, stretch, group in jobs]
+    # Booking many candidates at once is quicker, so the jobs are as few as keep every core busy.
+    fewest = math.ceil(workers * math.ceil(_FEWEST_JOBS / workers) / len(stretches))
+    jobs = [job for stretch in stretches for job in _jobs(stretch, groups, fewest)]
+    jobs.sort(key=lambda job: -job.work)  # Long jobs first, so that the cores finish together.
+    futures = [pool.submit(job.stretch.score, job.runs) for job in jobs]
     scores: Scores = {stretch.series.name: {} for stretch in stretches}
-    work = np.cumsum([ticks + len(stretch.series.ticks.prices) / 2 for ticks, stretch, _ in jobs])
-    for (_, stretch, _), future, done in zip(jobs, futures, work / work[-1], strict=True):
-        scores[stretch.series.name] |= future.result()
+    work = np.cumsum([job.work for job in jobs])
+    for job, future, done in zip(jobs, futures, work / work[-1], strict=True):
+        scores[job.stretch.series.name] |= future.result()
         on_progress(float(done))
     return scores
+
+
+def _jobs(stretch: Stretch, groups: list[Group], fewest: int) -> list[_Job]:
+    """Share a market's runs out evenly, among more jobs if a job would take too much memory."""
+    runs, ticks = [run for group in groups for run in group], len(stretch.series.ticks.prices)
+    candidates = sum(map(len, runs))
+    most = min(_MOST_JOB_CANDIDATES, _MOST_JOB_POSITIONS / ticks)
+    count = min(max(fewest, math.ceil(candidates / most)), len(runs))
+    jobs = [_Job(stretch) for _ in range(count)]
+
+    def work(run: list[Settings]) -> float:
+        """A model's tick takes about as long as ten samples take to book."""
+        return len(stretch.samplings[run[0].bar_ns].rows) + len(run) * ticks / 10
+
+    # Runs of equal work are dealt out model by model, as one model may be slower than another.
+    for run in sorted(runs, key=lambda run: (-work(run), run[0].model)):
+        job = min(jobs, key=lambda job: job.work)
+        job.runs.append(run)
+        job.work += work(run)
+    return jobs
 
 
 def _rate(
@@ -198,7 +234,7 @@ def _luck(
 ) -> Luck:
     """One test of all the candidates, on their gains pooled over the markets."""
     tables = [columns_of([own[name].gains for name in names]) for own in scores.values()]
-    pooled = periods.pool([each.dataset({}) for each in stretches], tables, period_ns)
+    pooled = periods.pool([each.dataset for each in stretches], tables, period_ns)
     doubted = [any(own[name].reports[-1].objection for own in scores.values()) for name in names]
     return LuckTest([Trial("search", "", names, pooled, doubted)], seed).luck(0)
 
@@ -221,7 +257,7 @@ def _sections(
         yield Section(done + 1, name, profits)
 
 
-def _final(series: Series, first_row: int, settings: Settings, rules: Rules) -> FinalStretch:
+def _final(series: TickSeries, first_row: int, settings: Settings, rules: Rules) -> FinalStretch:
     """The model learns from the whole past, as it would live, and the trader starts flat."""
     sampling, targets = replay.sample_and_walk(settings, series.ticks)
     start = int(np.searchsorted(sampling.rows, first_row))

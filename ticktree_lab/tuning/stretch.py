@@ -1,9 +1,10 @@
 """One market's search stretch, on which every candidate is booked over the same samples."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields, replace
 from functools import cached_property
 from itertools import pairwise
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,14 +14,14 @@ from evaluator_service.core.arithmetic import Floats
 from evaluator_service.core.luck_gains import GainsTable, column_of
 from evaluator_service.core.reports import build_reports
 from ticktree.costs import Costs
-from ticktree.datasets import OPTIONAL_COLUMNS, TERMS, Column, Criteria, Dataset, Market, Samples
+from ticktree.datasets import OPTIONAL_COLUMNS, TERMS, Criteria, Market, Samples
 from ticktree.results import Report
 from ticktree.settings import Settings, Unit
 from ticktree.ticks import Ticks
 from ticktree_lab.backtesting import replay
 from ticktree_lab.backtesting.booking import BookedSamples
 from ticktree_lab.backtesting.periods import PeriodLedger
-from ticktree_lab.backtesting.series import Series
+from ticktree_lab.backtesting.series import TickSeries
 from ticktree_lab.tuning.grid import label
 
 if TYPE_CHECKING:
@@ -28,12 +29,21 @@ if TYPE_CHECKING:
 
 SECTIONS = 8
 
+_after_approach = attrgetter(*(field.name for field in fields(Report)[1:]))
+
 
 class Score(NamedTuple):
     """One candidate on one market: its report at the end of each section, and its period gains."""
 
     reports: list[Report]
     gains: GainsTable
+
+
+class _Decided(NamedTuple):
+    """A candidate's side after each tick that its bar accepts."""
+
+    bar_ns: int
+    sides: NDArray[np.int8]
 
 
 class Rules(NamedTuple):
@@ -50,7 +60,11 @@ class Stretch:
     """Zeman's rating compares like with like, so all are booked on the ticks of every bar."""
 
     def __init__(
-        self, series: Series, costs: Costs, samplings: Mapping[int, replay.Sampling], rules: Rules
+        self,
+        series: TickSeries,
+        costs: Costs,
+        samplings: Mapping[int, replay.Sampling],
+        rules: Rules,
     ) -> None:
         self.series, self.costs, self.samplings, self._rules = series, costs, samplings, rules
         count = len(series.ticks.prices)
@@ -59,17 +73,21 @@ class Stretch:
             accepted[sampling.rows] = True
             flagged[sampling.rows[sampling.flagged]] = True
         rows = np.flatnonzero(accepted)
-        self._booked = BookedSamples.of(series, rows, flagged[rows])
+        booked = BookedSamples.of(series, rows, flagged[rows])
+        self.dataset = booked.dataset({}, costs, rules.size)
+        self._market, self._samples = self.dataset.split()
         self.bounds = [count * section // SECTIONS for section in range(SECTIONS + 1)]
         self._cuts: list[int] = np.searchsorted(rows, self.bounds).tolist()
         # For each bar size, the decision that is in force at each booked sample.
         self._in_force = {}
         self._accepted: dict[int, Ticks] = {}
         for bar_ns, sampling in samplings.items():
-            self._accepted[bar_ns] = series.ticks.take(sampling.rows)
-            decided = np.zeros(count, np.intp)
-            decided[sampling.rows[1:]] = 1
-            self._in_force[bar_ns] = self._booked.filled(np.cumsum(decided)[rows])
+            whole = len(sampling.rows) == count
+            self._accepted[bar_ns] = series.ticks if whole else series.ticks.take(sampling.rows)
+            places = sampling.rows if len(rows) == count else np.searchsorted(rows, sampling.rows)
+            lasting = np.diff(places[1:], prepend=0, append=len(rows))
+            in_force = np.repeat(np.arange(len(places)), lasting)
+            self._in_force[bar_ns] = booked.filled(in_force) if flagged.any() else in_force
 
     def early_moves(self, bar_ns: int, unit: Unit) -> Floats:
         """The sizes of the first section's moves, which no later step of a walk has yet to see."""
@@ -79,25 +97,22 @@ class Stretch:
         return replay.move_sizes(prices, unit)[sampling.moved[early][1:]]
 
     def score(self, runs: Sequence[Sequence[Settings]]) -> dict[str, Score]:
-        """Score candidates of one bar size. Those in one run differ only in style and ε."""
-        scores, positions, size = {}, {}, self._rules.size
+        """Score candidates together. Those in one run differ only in style and ε."""
+        scores, trading = {}, {}
         for run in runs:
             variants = [replace(each, costs=self.costs) for each in run]
             for name, sides in zip(map(label, run), self._sides(variants), strict=True):
                 if sides.any():
-                    held = sides.take(self._in_force[run[0].bar_ns])
-                    positions[name] = held if size == 1 else held * float(size)
+                    trading[name] = _Decided(run[0].bar_ns, sides)
                 else:
-                    reports = [replace(report, approach=name) for report in self._flat.reports]
+                    reports = [_renamed(report, name) for report in self._flat.reports]
                     scores[name] = Score(reports, self._flat.gains)
-        return scores | (self._book(positions) if positions else {})
-
-    def dataset(self, positions: Mapping[str, Column]) -> Dataset:
-        return self._booked.dataset(positions, self.costs, self._rules.size)
+        return scores | (self._book(trading) if trading else {})
 
     @cached_property
     def _flat(self) -> Score:
-        return self._book({"flat": np.zeros(len(self._booked.prices), np.int8)})["flat"]
+        bar_ns, ticks = next(iter(self._accepted.items()))
+        return self._book({"flat": _Decided(bar_ns, np.zeros(len(ticks.prices), np.int8))})["flat"]
 
     def _sides(self, variants: list[Settings]) -> NDArray[np.int8]:
         bar_ns = variants[0].bar_ns
@@ -106,26 +121,38 @@ class Stretch:
         bounds = np.searchsorted(self.samplings[bar_ns].rows, self.bounds).tolist()
         return replay.cross_validate(variants, self._accepted[bar_ns], bounds)
 
-    def _book(self, positions: Mapping[str, Column]) -> dict[str, Score]:
-        rules = self._rules
-        market, samples = self.dataset(positions).split()
-        sections = [samples[start:stop] for start, stop in pairwise(self._cuts)]
+    def _sections(self, trading: Mapping[str, _Decided]) -> Iterator[Samples]:
+        size = self._rules.size
+        for start, stop in pairwise(self._cuts):
+            held = np.empty((len(trading), stop - start), np.int8)
+            for row, (bar_ns, sides) in zip(held, trading.values(), strict=True):
+                sides.take(self._in_force[bar_ns][start:stop], out=row, mode="clip")
+            positions = held if size == 1 else held * float(size)
+            yield replace(self._samples[start:stop], positions=positions)
+
+    def _book(self, trading: Mapping[str, _Decided]) -> dict[str, Score]:
+        rules, market = self._rules, replace(self._market, approaches=tuple(trading))
         ledger, by_section = PeriodLedger(market, rules.period_ns), []
-        for section in sections:
+        for section in self._sections(trading):
             ledger.add(section)
             if rules.evaluator is None:
                 by_section.append(build_reports(ledger.state, rules.criteria))
         if rules.evaluator is not None:  # A server keeps no gains by period, so it only reports.
-            by_section = _tracked(rules.evaluator, market, sections, rules.criteria)
+            by_section = _tracked(rules.evaluator, market, self._sections(trading), rules.criteria)
         gains = ledger.finish()
         return {
             name: Score([reports[place] for reports in by_section], column_of(gains, place))
-            for place, name in enumerate(positions)
+            for place, name in enumerate(trading)
         }
 
 
+def _renamed(report: Report, approach: str) -> Report:
+    """`replace`, which takes many times longer on so many fields."""
+    return Report(approach, *_after_approach(report))
+
+
 def _tracked(
-    evaluator: "Evaluator", market: Market, sections: list[Samples], criteria: Criteria
+    evaluator: "Evaluator", market: Market, sections: Iterable[Samples], criteria: Criteria
 ) -> list[list[Report]]:
     """The running reports after each section. Each call is a stream, so replicas take turns."""
     terms: Any = {name: getattr(market, name) for name in TERMS}
