@@ -1,6 +1,6 @@
 """What a search answers. docs/backtests.md defines each figure."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from statistics import NormalDist
 from typing import Any, Literal
 
@@ -43,11 +43,6 @@ class FinalStretch:
     t_statistic: float | None
     series: TickSeries = field(repr=False)
     dataset: Dataset = field(repr=False)
-
-    @property
-    def late_report(self) -> Report:
-        """The report with the net profit of fills that come one sample late."""
-        return replace(self.report, net_profit=self.report.late_net_profit)
 
     @property
     def confirmed(self) -> bool:

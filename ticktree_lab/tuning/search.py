@@ -23,7 +23,7 @@ from ticktree_lab.backtesting.booking import BookedSamples
 from ticktree_lab.backtesting.markets import costs_by_market, markets_of
 from ticktree_lab.backtesting.series import COLUMNS, TickSeries
 from ticktree_lab.evaluation import evaluate, rank
-from ticktree_lab.report.explained_tuning import ExplainedTuning
+from ticktree_lab.tuning.explained import ExplainedTuning
 from ticktree_lab.tuning.grid import Grid, chosen_options, label, unsearched
 from ticktree_lab.tuning.results import FinalStretch, Method, Section
 from ticktree_lab.tuning.stretch import SECTIONS, Rules, Score, Stretch
