@@ -99,9 +99,7 @@ def evaluate(
             result = client.evaluate(datasets, **options)
     notes += read.wild_price_notes(result.reports) if read else []
     account = Account(capital, currency or "", rates or {})
-    explained = ExplainedEvaluation.of(result, datasets)
-    vars(explained).update(account=account, notes=notes)
-    return explained
+    return ExplainedEvaluation.of(result, datasets, account, notes)
 
 
 def rank(reports: Iterable[Report], *, evaluator: "str | Evaluator | None" = None) -> Rating:
@@ -138,16 +136,20 @@ def _read(
     from ticktree_lab.files.markets import MarketTerms, read_markets
 
     terms = {each.name: details.pop(each.name, None) for each in fields(MarketTerms)}
-    sources = given.price_sources(prices, details.pop("times", None))
+    sources = given.price_sources(prices, details.pop("times", None), details.pop("name", None))
     read = read_datasets(
         sources,
         [given.position_table(each, prices) for each in given.trade_sources(positions, prices)],
-        given.trade_sources(fills, prices),
+        given.fill_sources(fills, prices),
         read_markets(markets, reading, **terms),
         reading,
         trading,
     )
-    return replace(read, datasets=[replace(dataset, **details) for dataset in read.datasets])
+
+    def own(name: str) -> dict[str, Any]:
+        return {key: v.get(name) if isinstance(v, Mapping) else v for key, v in details.items()}
+
+    return replace(read, datasets=[replace(each, **own(each.name)) for each in read.datasets])
 
 
 def _of_columns(

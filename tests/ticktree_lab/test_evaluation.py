@@ -36,7 +36,7 @@ def test_several_markets_by_name():
     ("prices", "positions", "more", "message"),
     [
         (PRICES, [1, 0], {}, "4 prices but 2 positions"),
-        (["a"], [1], {}, "must hold numbers"),
+        (["1"], [1], {}, "must hold numbers"),
         ([1, None], [1, 1], {}, r"prices\[1\]"),
         (pd.Series([1, 2]), pd.Series([1, 0], [1, 0]), {}, "different indexes"),
         ([1, 2], [1, 1], {"times": [1_700_000_000, 1_700_000_060]}, "nanoseconds"),

@@ -21,6 +21,12 @@ class Actions:
     dividends: Floats | None = None
     splits: Floats | None = None
 
+    def with_splits(self, rebase: Flags | None) -> Flags | None:
+        """These marks, and one on the first price after each split."""
+        if self.splits is None:
+            return rebase
+        return np.logical_or(self.splits != 1, False if rebase is None else rebase)
+
 
 def read_actions(
     table: Table, price: int | None, rebase: Flags | None, listed_dividends: str | None

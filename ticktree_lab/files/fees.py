@@ -1,10 +1,11 @@
-"""Columns of fees, rebates and swaps, as money paid."""
+"""Columns of fees, rebates, swaps and funding."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ticktree.ticks import Floats
+from ticktree.durations import HOUR
+from ticktree.ticks import Floats, Integers
 from ticktree_lab.files import vendors, vocabulary
 from ticktree_lab.files.numbers import read_numbers
 from ticktree_lab.files.table import Table, quoted
@@ -51,8 +52,13 @@ def read_fees(table: Table, sign: str | None) -> Fees | None:
         return sum((amounts[index] for index in indexes), np.zeros(len(table)))
 
     for index in charges:
-        is_total = "total" in vocabulary.words(table.names[index]) and len(charges) > 1
-        if is_total and np.allclose(2 * amounts[index], total(charges), atol=0.011):
+        parts = sum(amounts[other].any() for other in charges if other != index)
+        is_total = parts >= (1 if "total" in vocabulary.words(table.names[index]) else 2)
+        if (
+            is_total
+            and amounts[index].any()
+            and np.allclose(2 * amounts[index], total(charges), 1e-3)
+        ):
             charges = [index]
             break
     _refuse_other_currency(table, total(charges))
@@ -66,6 +72,33 @@ def read_fees(table: Table, sign: str | None) -> Fees | None:
         paid * total(exits),
         -total([index for index in credits if index not in rebates]),
     )
+
+
+def read_funding_rates(
+    table: Table, samples: Integers, times_ns: Integers | None, count: int
+) -> Floats | None:
+    """The rate paid at each of `count` prices. `samples` has the price that each row falls on."""
+    index = table.find(vocabulary.FUNDING_RATE)
+    if index is None:
+        return None
+    table.used.add(index)
+    rates = np.bincount(samples, np.nan_to_num(read_numbers(table, index)), count + 1)[:count]
+    if times_ns is not None and count > 24:
+        # Exchanges charge every hour at most, and most every eight.
+        repeats = (rates[1:] != 0) & (rates[1:] == rates[:-1])
+        step, changes = np.median(np.diff(times_ns)), times_ns[1:][~repeats]
+        is_filled_in = (
+            repeats.mean() > 0.5
+            and step < 4 * HOUR
+            and len(changes) > 1
+            and np.diff(changes).min() >= 4 * HOUR
+        )
+        if is_filled_in or (step < HOUR and np.mean(rates != 0) > 0.5):
+            raise table.error(
+                f"{table.label(index)} is repeated between payments, and would be charged on every "
+                "row; leave it empty except where it is paid"
+            )
+    return rates.astype(np.float64)
 
 
 def _is_charge(name: str) -> bool:

@@ -1,5 +1,6 @@
 """What `ticktree_lab.evaluate` was given, as the paths and data frames that the reader takes."""
 
+import re
 from collections.abc import Mapping
 from os import PathLike
 from typing import Any
@@ -15,15 +16,14 @@ _OF_A_TABLE = (*vocabulary.POSITION, *vocabulary.TIME, *vocabulary.MAYBE_POSITIO
 def _each(given: Any) -> list[Any]:
     """The items of a list or mapping of paths or frames, or else the one thing given."""
     items = list(given.values()) if isinstance(given, Mapping) else given
-    return (
-        list(items)
-        if isinstance(items, list | tuple) and items and _is_table(items[0])
-        else [given]
-    )
+    is_several = isinstance(items, list | tuple) and items and _is_table(items[0])
+    return list(items) if is_several else [given]
 
 
 def _is_table(given: Any) -> bool:
-    return isinstance(given, str | PathLike) or hasattr(given, "columns")
+    """A number that is written as text is no path."""
+    is_path = isinstance(given, str) and not re.fullmatch(r"[-+.,\d]*", given)
+    return is_path or isinstance(given, PathLike) or hasattr(given, "columns")
 
 
 def needs_reading(prices: Any, positions: Any, fills: Any) -> bool:
@@ -31,29 +31,26 @@ def needs_reading(prices: Any, positions: Any, fills: Any) -> bool:
 
     Beside a column of prices, a frame of positions or of fill prices is only columns.
     """
-    if (
-        isinstance(prices, list)
-        and prices
-        and all(isinstance(p, str) and "." not in p for p in prices)
-    ):
-        return False
+    first_fills = _each(fills)[0]
     return (
         _is_table(_each(prices)[0])
         or isinstance(_each(positions)[0], str | PathLike)
-        or (
-            _is_table(_each(fills)[0])
-            and (positions is None or not hasattr(_each(fills)[0], "columns"))
-        )
+        or isinstance(first_fills, str | PathLike)
+        or (_is_table(first_fills) and positions is None)
     )
 
 
-def price_sources(prices: Any, times: Any) -> list[Any] | dict[str, Any]:
+def price_sources(prices: Any, times: Any, name: str | None) -> list[Any] | dict[str, Any]:
     if prices is None:
         return []
+    if name is not None and not isinstance(prices, Mapping):
+        return {name: _price_table(prices, times)}
     if isinstance(prices, Mapping):
         return {
-            name: _price_table(each, times.get(name) if isinstance(times, Mapping) else times)
-            for name, each in prices.items()
+            str(market): _price_table(
+                each, times.get(market) if isinstance(times, Mapping) else times
+            )
+            for market, each in prices.items()
         }
     return [_price_table(each, times) for each in _each(prices)]
 
@@ -84,6 +81,13 @@ def trade_sources(given: Any, prices: Any) -> list[Any]:
             raise InvalidInput("A mapping of positions or fills needs the same markets as prices.")
         return [given[name] for name in prices]
     return _each(given)
+
+
+def fill_sources(fills: Any, prices: Any) -> list[Any] | dict[str, Any]:
+    """Unless the prices are a mapping too, a mapping of fills names the approaches."""
+    if isinstance(fills, Mapping) and not isinstance(prices, Mapping):
+        return {str(name): each for name, each in fills.items()}
+    return trade_sources(fills, prices)
 
 
 def position_table(positions: Any, prices: Any) -> Any:

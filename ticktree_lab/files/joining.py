@@ -8,15 +8,20 @@ from numpy.typing import NDArray
 from ticktree.days import trading_days
 from ticktree.durations import DAY, HOUR, MINUTE
 from ticktree.errors import InvalidInput
-from ticktree.ticks import Floats, Integers
+from ticktree.ticks import Flags, Floats, Integers
 from ticktree_lab.files import vendors, vocabulary
 from ticktree_lab.files.numbers import read_numbers
 from ticktree_lab.files.options import TradeOptions
 from ticktree_lab.files.prices import PriceTable
-from ticktree_lab.files.table import Table
+from ticktree_lab.files.table import Table, counted
 from ticktree_lab.files.times import Times, read_times
+from ticktree_lab.files.zones import to_local
 
 _FRIDAY, _SUNDAY, _MONDAY = 1, 3, 4  # Days since 1970, modulo 7.
+_NEW_YORK = "America/New_York"
+_FAR = (
+    0.3  # A fill further than this share from a price, and ten usual moves, is not of its market.
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,22 @@ class TradeTimes:
 
 
 def sample_rows(read: PriceTable, trades: TradeTimes, options: TradeOptions) -> Integers:
-    """Each trade's sample. One that is later than every price gets the number of prices."""
+    """Each trade's sample. One that is later than every price gets the number of prices.
+
+    A fill soon after the last price needs no later one, as it has its own.
+    """
+    rows, count = _rows(read, trades, options), len(read.file.prices)
+    if trades.prices is not None:
+        soon = (rows == count) & ~np.isnan(trades.prices) & _are_within_reach(read, trades)
+        if soon.any():
+            rows[np.argmax(rows == count) : np.flatnonzero(soon)[-1] + 1] = count - 1
+            trades.table.note(
+                f"booked {counted(int(soon.sum()), 'fill')} after the last price on it"
+            )
+    return rows
+
+
+def _rows(read: PriceTable, trades: TradeTimes, options: TradeOptions) -> Integers:
     table, times = trades.table, read.kept.times
     if times is None:
         raise table.error(f"its rows have times but the prices of {read.file.name} have none")
@@ -43,7 +63,7 @@ def sample_rows(read: PriceTable, trades: TradeTimes, options: TradeOptions) -> 
         if options.dated_at or not are_instants:
             return _dated_trades(read, times, table, trade_dates, options)
 
-    rows = _on_timed_prices(read, times.ns, trades.times.ns, trades, options)
+    rows = _on_timed_prices(read, times, trades, options)
     if times.is_zone_assumed != trades.times.is_zone_assumed:
         by_the_wall = np.searchsorted(np.sort(times.wall_ns), trades.times.wall_ns)
         if not np.array_equal(by_the_wall, np.searchsorted(times.ns, trades.times.ns)):
@@ -54,6 +74,40 @@ def sample_rows(read: PriceTable, trades: TradeTimes, options: TradeOptions) -> 
                 f"{zoned} times have a zone and {bare} have none; name that one with --timezone"
             )
     return rows
+
+
+def rows_of_fills(read: PriceTable, fills: TradeTimes, options: TradeOptions) -> Integers:
+    """Each fill's sample. A fill that the prices plainly do not cover is refused."""
+    table, prices, name = fills.table, read.file.prices, read.file.name
+    rows = sample_rows(read, fills, options)
+    table.refuse_first(
+        ~_are_within_reach(read, fills) & ((rows == 0) | (rows == len(prices))),
+        f"this fill is outside the time that the prices of {name} cover; give prices that cover "
+        "every fill, or no price file",
+    )
+    rows = rows.clip(max=len(prices) - 1)
+    if fills.prices is None:
+        table.note("it has no column of prices, so each fill is at the market's price")
+        return rows
+    near = prices[np.clip(rows + np.arange(-1, 2)[:, None], 0, len(prices) - 1)]
+    usual_move = np.abs(np.diff(prices[:10_000])).mean() if len(prices) > 1 else 0
+    far = np.abs(fills.prices - near) > np.maximum(_FAR * np.abs(near), 10 * usual_move)
+    table.refuse_first(
+        far.all(axis=0) & (fills.prices != 0),  # An option that expires is closed at 0.
+        f"this fill's price is far from that of {name} at the time, which may be another market's "
+        "or adjusted for splits; give the prices as they were traded, or no price file",
+    )
+    return rows
+
+
+def _are_within_reach(read: PriceTable, trades: TradeTimes) -> Flags:
+    """Whether each trade is no further from the prices' span than a day and one step."""
+    times = read.file.times_ns
+    assert times is not None
+    reach = DAY + (times[-1] - times[0]) // max(len(times) - 1, 1)
+    return np.asarray(
+        (trades.times.ns >= times[0] - reach) & (trades.times.ns <= times[-1] + reach)
+    )
 
 
 def _at_or_after(samples: Integers, trades: Integers) -> Integers:
@@ -117,8 +171,7 @@ def _dated_trades(
         days = trading_days(times.ns, read.file.day_end)
         first, stop = np.searchsorted(days, days, "left"), np.searchsorted(days, days, "right")
         dates = (local[first] + (local[stop - 1] - local[first]) // 2) // DAY
-    if _SUNDAY in dates % 7 and _FRIDAY not in dates % 7 and _usual_step(times.ns) >= 23 * HOUR:
-        dates = dates + 1  # Daily bars that open on the evening before, in UTC.
+    dates = dates + (_is_daily(times.ns) and _start_on_the_eve(dates))
     dates = np.maximum.accumulate(dates)
     if options.dated_at == "open":
         return np.searchsorted(dates, trade_dates)
@@ -130,6 +183,22 @@ def _dated_trades(
     return _at_or_after(dates, trade_dates)
 
 
+def _is_daily(stamps: Integers) -> bool:
+    return 23 * HOUR <= _usual_step(stamps) <= 25 * HOUR
+
+
+def _start_on_the_eve(dates: Integers) -> bool:
+    """Whether daily rows run from Sunday to Thursday, as bars do that open the evening before."""
+    return _SUNDAY in dates % 7 and _FRIDAY not in dates % 7
+
+
+def _are_days_in_utc(times: Times) -> bool:
+    """Whether daily rows bear the start of their day in another zone, written in UTC."""
+    if times.is_zone_assumed or not _is_daily(times.ns):
+        return False
+    return _start_on_the_eve(times.ns // DAY) or not (to_local(times.ns, _NEW_YORK) % DAY).any()
+
+
 def _has_bars(table: Table) -> bool:
     """Whether each row sums up a stretch of time, and is not a price at an instant."""
     roles = (vocabulary.HIGH, vocabulary.OPEN, vocabulary.BAR_START, vocabulary.BAR_END)
@@ -138,11 +207,13 @@ def _has_bars(table: Table) -> bool:
 
 
 def _on_timed_prices(
-    read: PriceTable, stamps: Integers, at: Integers, trades: TradeTimes, options: TradeOptions
+    read: PriceTable, times: Times, trades: TradeTimes, options: TradeOptions
 ) -> Integers:
-    table = read.kept.table
+    table, stamps, at = read.kept.table, times.ns, trades.times.ns
     at_close = _at_or_after(stamps, at)
-    is_bars = _has_bars(table) or read.columns.are_bars or options.bar_stamp
+    is_bars = (
+        _has_bars(table) or read.columns.are_bars or options.bar_stamp or _are_days_in_utc(times)
+    )
     if not is_bars or options.bar_stamp == "close" or not np.diff(stamps).all():
         return at_close
     stated = _stated_ends(read)
@@ -152,7 +223,7 @@ def _on_timed_prices(
     if np.array_equal(at_open, at_close) or stated is not None or options.bar_stamp:
         return at_open
 
-    stamp = _stamp_by_names(read) or _stamp_by_sessions(stamps)
+    stamp = _stamp_by_names(read) or _stamp_by_sessions(times)
     if stamp is None and trades.prices is not None:
         # A fill is booked at its own price either way, so only the marks in between are at stake.
         misses = [_misses(read, rows, trades.prices) for rows in (at_open, at_close)]
@@ -187,8 +258,12 @@ def _stamp_by_names(read: PriceTable) -> str | None:
     return "open" if key in vocabulary.BAR_START or vendors.stamps_bars_at_the_open(names) else None
 
 
-def _stamp_by_sessions(stamps: Integers) -> str | None:
+def _stamp_by_sessions(times: Times) -> str | None:
     """Sessions start on a half hour: the first bar says 09:30 if it is the open, else 09:35."""
+    stamps = times.ns
+    if _is_daily(stamps):
+        is_late = np.median(times.local_ns() % DAY) >= 15 * HOUR
+        return "close" if is_late and not _start_on_the_eve(times.local_ns() // DAY) else "open"
     step = _usual_step(stamps)
     pauses = np.flatnonzero(np.diff(stamps) >= HOUR)
     if step > 15 * MINUTE or not len(pauses):

@@ -202,7 +202,9 @@ def _without_filler(cells: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         filler |= cells.select(pl.all_horizontal(blank)).to_series()
     if layout.names and (named := next((i for i, n in enumerate(layout.names) if n), 0)) < 2:
         column = trimmed(cells["1"]) if named else first
-        filler |= column.eq_missing(layout.names[named])
+        if (repeats := column.eq_missing(layout.names[named])).any():
+            last = trimmed(cells[str(layout.width - 1)])  # Another table's header is no filler.
+            filler |= repeats & last.eq_missing(layout.names[-1])
     return cells.filter(~filler) if filler.any() else cells
 
 

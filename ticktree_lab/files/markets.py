@@ -5,7 +5,6 @@ import math
 import unicodedata
 from dataclasses import dataclass, field, fields, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from ticktree.costs import Costs
@@ -140,7 +139,7 @@ def read_markets(
         except InvalidInput as error:
             raise table.error(str(error).rstrip("."), row) from None
     notes = [
-        f"--{name.replace('_', '-')} overrides {Path(table.origin).name} for every market."
+        f"--{name.replace('_', '-')} overrides {table.name} for every market."
         for name in typed.given()
     ]
     return Markets(table.origin, terms, (*table.notes, *notes), typed)

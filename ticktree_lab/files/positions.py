@@ -112,8 +112,8 @@ def _samples(
     if late:
         table.note(f"left out {counted(late, 'row')} later than the last price of {name}")
     assert read.file.times_ns is not None
-    early = int((timed.times.ns < read.file.times_ns[0]).sum())
-    if early > 1 and samples[early - 1] == 0:
+    early = int(((timed.times.ns < read.file.times_ns[0]) & (samples == 0)).sum())
+    if early > 1:
         table.note(f"of {early:,} rows before the first price of {name}, only the last counts")
         samples[: early - 1] = -1
     return samples
@@ -140,6 +140,11 @@ def _approaches(
     table.used.update(priced.values())
     fees = _fees(table, positions, options)
     _refuse_unread(table, _UNCLEAR, None, "could change the answer; give costs as options")
+    if (spread := table.find(("spread",))) is not None and read.file.bids is None:
+        table.used.add(spread)
+        table.note(
+            f"{table.label(spread)} has no known unit, so it is not charged; give --slippage"
+        )
     for name, column in positions.items():
         prices = read_numbers(table, priced[name])[inside] if name in priced else None
         changes = _Changes(

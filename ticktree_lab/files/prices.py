@@ -20,9 +20,10 @@ from ticktree_lab.files.numbers import read_numbers
 from ticktree_lab.files.options import ReadOptions
 from ticktree_lab.files.position_columns import approach_columns
 from ticktree_lab.files.price_columns import PriceColumns, find_price_columns
+from ticktree_lab.files.quotes import read_quotes
 from ticktree_lab.files.rows import TimedTable, in_time_order, one_symbol
 from ticktree_lab.files.table import Table, counted
-from ticktree_lab.files.trading_days import find_day_end
+from ticktree_lab.files.trading_days import DayEnd, find_day_end
 
 # These tick columns have rules of their own. Any other is found by its name.
 _NOT_BY_NAME = ("times_ns", "prices", "bids", "asks", "sequences")
@@ -89,6 +90,7 @@ class PriceTable:
     priced: Flags
     kept: TimedTable
     columns: PriceColumns
+    day_end: DayEnd
 
     def next_samples(self) -> NDArray[np.int64]:
         """For each row of `whole`, its price's place, or that of the next price if it has none."""
@@ -106,9 +108,10 @@ def read_prices(path: str | PathLike[str] | Any, options: ReadOptions | None = N
     """
     read = read_price_table(path, options or ReadOptions())
     file, table = read.file, read.kept.table
+    table.notes.extend(read.day_end.notes(table.name))
     actions = read.actions("included")
     if actions.splits is not None:
-        rebase = (actions.splits != 1) | file.tick_columns.get("rebase", False)
+        rebase: Any = actions.with_splits(file.tick_columns.get("rebase"))
         file = replace(file, tick_columns=file.tick_columns | {"rebase": rebase})
         table.note(f"the move into {describe(Actions(splits=actions.splits))} is no gain or loss")
     if actions.dividends is not None:
@@ -140,9 +143,8 @@ def read_price_table(given: Any, options: ReadOptions, ignored: Sequence[str] = 
         kept = replace(timed, table=table.take(priced), times=timed.times and timed.times[priced])
         prices, quotes = prices[priced], {name: each[priced] for name, each in quotes.items()}
     quality.refuse_mixed_series(kept.table, kept.times_ns, prices)
+    prices = prices if quotes else quality.in_one_unit(kept.table, prices)
     day_end = find_day_end(kept.times_ns, options.day_end)
-    if day_end.remark:
-        table.note(day_end.remark)
     file = PriceFile(
         name=source.stem(Path(given)) if isinstance(given, str | PathLike) else DEFAULT_DATASET,
         times_ns=kept.times_ns,
@@ -152,7 +154,7 @@ def read_price_table(given: Any, options: ReadOptions, ignored: Sequence[str] = 
         day_end=day_end.time,
         lines=kept.table.lines(),
     )
-    return PriceTable(file, table, priced, kept, columns)
+    return PriceTable(file, table, priced, kept, columns, day_end)
 
 
 def _only_table_of_prices(headers: list[Sequence[str]]) -> int | None:
@@ -169,13 +171,11 @@ def _prices_and_quotes(table: Table, columns: PriceColumns) -> tuple[Floats, dic
     if columns.quotes is None:
         assert columns.price is not None
         return read(columns.price), {}
-    from ticktree_lab.files.quotes import read_quotes  # It loads Numba.
-
     bid, ask = columns.quotes
     lasts = None if columns.price is None else read(columns.price)
     quotes = read_quotes(table, read(bid), read(ask), lasts)
-    if columns.price is not None and not np.allclose(quotes.mids, lasts, 1e-12, 0, True):  # type: ignore[arg-type]
-        table.note(f"the price is the mid of the quotes, not {table.label(columns.price)}")
+    if lasts is not None and (np.abs(quotes.mids - lasts) > 0).any():
+        table.note("the price is the mid of the quotes, not the last trade beside them")
     return quotes.mids, {"bids": quotes.bids, "asks": quotes.asks}
 
 

@@ -76,6 +76,24 @@ def _is_random_walk(prices: NDArray[np.float64]) -> bool:
     return bool(min(distances) > distances[0] / 3)
 
 
+def in_one_unit(table: Table, prices: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Convert rows in cents among dollars, or the reverse, where the prices then come back."""
+    if not 0 < 80 * prices.min() < prices.max():
+        return prices
+    ratios = prices[1:] / prices[:-1]
+    up, down = (np.abs(ratios * scale - 1) < 0.15 for scale in (0.01, 100))
+    levels = np.append(0, np.cumsum(up.astype(np.int64) - down))
+    if levels[-1] or np.ptp(levels) != 1:
+        return prices
+    levels -= int(np.median(levels))
+    odd = np.flatnonzero(levels)
+    table.note(
+        f"{'divided' if levels.max() > 0 else 'multiplied'} the price by 100 in "
+        f"{counted(len(odd), 'row')} in another unit, the first at {table.place(odd[0])}"
+    )
+    return np.where(levels > 0, prices / 100, prices * 100.0**-levels)
+
+
 def point_out_jumps(
     table: Table,
     times_ns: NDArray[np.int64] | None,

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ticktree.jit import Record, kernel
-from ticktree.steps.quotes import QUOTES, note_quote
-from ticktree.ticks import Flags, Floats
+from ticktree.ticks import Floats
 from ticktree_lab.files.numbers import carry_forward
 from ticktree_lab.files.table import Table, counted
+
+_PLAINLY_REAL = 0.05  # The rule doubts no quote that is narrower than this share of its bid.
 
 
 @dataclass(frozen=True)
@@ -20,19 +20,6 @@ class Quotes:
     asks: Floats
 
 
-@kernel
-def _follow(
-    states: Record, bids: Floats, asks: Floats, lasts: Floats, mids: Floats, real: Flags
-) -> None:
-    """Fill in `mids` and `real`, and the sides that are missing."""
-    state = states[0]
-    for row in range(len(bids)):
-        real[row] = note_quote(state, bids[row], asks[row], lasts[row])
-        mids[row] = state.mid if state.has_mid else np.nan
-        if np.isnan(bids[row] + asks[row]):
-            bids[row], asks[row] = mids[row] - state.spread / 2, mids[row] + state.spread / 2
-
-
 def read_quotes(table: Table, bids: Floats, asks: Floats, lasts: Floats | None) -> Quotes:
     """An empty side is unchanged, unless a trade outside the old quote shows that it is stale."""
     lasts = np.full(len(bids), np.nan) if lasts is None else lasts
@@ -41,8 +28,13 @@ def read_quotes(table: Table, bids: Floats, asks: Floats, lasts: Floats | None) 
         bids, asks = carry_forward(bids), carry_forward(asks)
         stale = unquoted & ((lasts < bids) | (lasts > asks)) & (lasts != 0)
         bids[stale] = asks[stale] = np.nan
-    mids, real = np.empty(len(bids)), np.empty(len(bids), np.bool_)
-    _follow(np.zeros(1, QUOTES), bids, asks, lasts, mids, real)
+    mids, real = (bids + asks) / 2, np.ones(len(bids), np.bool_)
+    if (np.abs(asks - bids) < _PLAINLY_REAL * bids).all():
+        mids = np.where(np.abs(lasts - mids) <= 1e-12 * mids, lasts, mids)
+    else:
+        from ticktree_lab.files.odd_quotes import follow_quotes  # Numba takes 0.5 s to load.
+
+        real = follow_quotes(bids, asks, lasts, mids)
     mids[unquoted & np.isnan(lasts)] = np.nan
 
     priced = ~np.isnan(mids)

@@ -9,6 +9,7 @@ from ticktree_lab.files import vocabulary
 
 _DATE = re.compile(r"\d[-./]\d\d?[-./]\d|\d{8}|\d[ -][A-Za-z]{3}[ -]\d|[A-Za-z]{3} \d\d?, \d")
 _MOST_WORDED_LINES = 2000
+_END_CHARACTERS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,12 @@ def find_sections(text: str) -> list[Section]:
 
 
 def _header_starts(text: str) -> list[int]:
-    worded = pl.Series([text]).str.extract_all(r"(?m)^[^0-9\n]+$")[0]
-    worded = worded.unique(maintain_order=True).head(_MOST_WORDED_LINES)
+    # A long report has titles at its start or its end, so a long plain table need not be searched.
+    if len(text) > 2 * _END_CHARACTERS:
+        ends = text[:_END_CHARACTERS] + "0" + text[-_END_CHARACTERS:]
+        if len(_worded_lines(ends)) <= 1:
+            return []
+    worded = _worded_lines(text)
     headers = [line for line in worded if _is_header(line)]
     if not headers or (len(worded) == 1 and text.startswith(headers[0])):
         return []
@@ -46,6 +51,11 @@ def _header_starts(text: str) -> list[int]:
             starts.append(match.start())
         last = _names(match[0])
     return starts
+
+
+def _worded_lines(text: str) -> pl.Series:
+    lines: pl.Series = pl.Series([text]).str.extract_all(r"(?m)^[^0-9\n]+$")[0]
+    return lines.unique(maintain_order=True).head(_MOST_WORDED_LINES)
 
 
 def _names(line: str) -> tuple[str, ...]:

@@ -134,8 +134,12 @@ class Table:
         if unused := self.unused():
             self.note(f"did not use {self.labels(unused, 40)}")
 
+    @property
+    def name(self) -> str:
+        return Path(self.origin).name
+
     def sentence(self, remark: str) -> str:
-        return f"{Path(self.origin).name}: {remark}."
+        return f"{self.name}: {remark}."
 
     def note(self, remark: str) -> None:
         if self.sentence(remark) not in self.notes:

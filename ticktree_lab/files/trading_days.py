@@ -21,13 +21,17 @@ _SUNDAY = 3  # Days since 1970, modulo 7.
 
 @dataclass(frozen=True)
 class DayEnd:
-    """`time` is as `Dataset.day_end` takes it, and `remark` tells the user how it was found."""
+    """`time` is as `Dataset.day_end` takes it, and `was_found` says that nobody gave it."""
 
     time: str | None = None
-    remark: str | None = None
+    was_found: bool = False
 
     def notes(self, name: str) -> list[str]:
-        return [f"{name}: {self.remark}."] if self.remark else []
+        sentence = (
+            f"{name}: its sessions run through midnight in UTC, so each trading day was ended at "
+            f"{self.time}; --day-end sets another time."
+        )
+        return [sentence] if self.was_found else []
 
 
 def find_day_end(times_ns: NDArray[np.int64] | None, given: str | None = None) -> DayEnd:
@@ -59,11 +63,7 @@ def find_day_end(times_ns: NDArray[np.int64] | None, given: str | None = None) -
     pauses_then = cut.short_gap >= max(2 * np.median(lulls), 2 * _STEP)
     if saved < 1 or not (pauses_then or saved >= max(2, len(at_midnight) / 10)):
         return DayEnd()
-    remark = (
-        f"its sessions run through midnight in UTC, so each trading day was ended at {cut.time}; "
-        "--day-end sets another time"
-    )
-    return DayEnd(cut.time, remark)
+    return DayEnd(cut.time, was_found=True)
 
 
 @dataclass(frozen=True)

@@ -94,3 +94,34 @@ def test_an_input_is_never_overwritten(evaluate, options):
 def test_a_server_gives_the_same_answer(evaluate, evaluator_address):
     line = "A.csv B.csv --slippage 0.5 --json"
     assert evaluate(f"{line} --evaluator {evaluator_address}") == evaluate(line)
+
+
+def test_fills_need_no_price_file_and_the_trades_show_what_was_paid(evaluate, evaluator_address):
+    Path("f.csv").write_text(
+        "time,side,qty,price,fee\n2024-01-01 10:00,buy,2,101,1\n2024-01-03 11:00,sell,2,109,1\n"
+    )
+    for prices in ("A.csv", ""):
+        line = f"{prices} --fills f.csv --fee-per-order 0.5 --trades t.csv --json"
+        document = evaluate(line)
+        assert document["reports"][-1]["net_profit"] == 13
+        assert evaluate(f"{line} --evaluator {evaluator_address}") == document
+        trade = list(csv.DictReader(Path("t.csv").read_text().splitlines()))[-1]
+        assert (trade["entry_price"], trade["exit_price"]) == ("101.0", "109.0")
+        assert trade["exit_time"] == "2024-01-03T11:00:00Z"
+    assert "is an input" in evaluate("--fills f.csv --report f.csv", status=1)
+    assert "--fills" in evaluate("", status=1)
+
+
+def test_currencies_and_capital_reach_the_portfolio(evaluate):
+    Path("m.csv").write_text("name,point_value,currency,rate\nA,1,USD,\nB,10,EUR,1.5\n")
+    line = "A.csv B.csv --markets m.csv --currency USD --capital 1000 --json"
+    best = evaluate(line)["portfolios"][0]
+    assert (best["approach"], best["net_profit"]) == ("up", 10 + 150)
+    assert best["returns"]["total_return"] == pytest.approx(0.16)
+    assert evaluate(f"{line} --rate EUR=2")["portfolios"][0]["net_profit"] == 10 + 200
+    assert "EUR=1.08" in evaluate(f"{line} --rate EUR", status=1)
+
+
+def test_the_others_are_tested_against_one_approach(evaluate):
+    (challenge,) = evaluate("A.csv --against up --json")["challenges"]
+    assert (challenge["lead"], challenge["better"]) == (-20, False)

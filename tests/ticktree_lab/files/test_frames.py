@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from ticktree.errors import InvalidInput
+from ticktree.fills import Fills
 from ticktree_lab import evaluate
 from ticktree_lab.backtesting.series import series_of
 from ticktree_lab.files import ReadOptions, read_prices
@@ -75,3 +76,10 @@ def test_a_frame_of_fills_goes_with_a_column_of_prices():
     fills = pd.DataFrame({"time": DAYS[[0, 2]], "quantity": [2, -2], "price": [11, 16]})
     for prices, times in ((pd.Series(CLOSES, DAYS), None), (CLOSES, DAYS), (None, None)):
         assert evaluate(prices, fills=fills, times=times).reports[0].net_profit == 10
+
+
+def test_a_mapping_of_fills_names_the_approaches():
+    listed = pd.DataFrame({"time": DAYS[[0, 2]], "quantity": [2, -2], "price": [11, 16]})
+    fills = {"a": listed, "b": Fills(DAYS[[1]], [1], [13])}
+    result = evaluate(pd.DataFrame({"Close": CLOSES}, DAYS), fills=fills, name="X")
+    assert [result.report(name, "X").net_profit for name in fills] == [10, 2]

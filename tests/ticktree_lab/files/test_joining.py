@@ -100,3 +100,14 @@ def test_round_trips_between_two_prices_pay_their_costs(report):
     positions = "time,position\n" + "".join(f"2024-06-03 {each}\n" for each in changes)
     result = report(SESSIONS, positions, commission=2)
     assert (result.turnover, result.total_cost, result.trades) == (12, -24, 2)
+
+
+@pytest.mark.parametrize("suffix", ["T04:00:00Z", "T13:30:00Z", " 16:00", "T20:00:00Z"])
+def test_daily_bars_with_a_time_of_day_close_on_their_own_date(gain, suffix):
+    prices = daily(f"{suffix},99").replace("Date,", "Date,High,")
+    assert gain(prices, held("04 15:59", "06 15:59")) == 65 - 52
+
+
+def test_a_fill_just_after_the_last_price_counts(gain):
+    positions = "time,position,fill_price\n2024-06-04 10:00,1,51\n2024-06-05 16:01,0,54"
+    assert gain(SESSIONS, positions) == 3

@@ -110,11 +110,36 @@ def test_the_dust_of_a_running_sum_is_flat(report):
     assert (result.trades, result.losing_trades, result.samples_flat) == (2, 1, 4)
 
 
-def test_a_price_in_the_wrong_unit_is_not_booked_and_its_line_is_named(evaluated):
-    closes = (61, 63, 62, 6200, 64, 66, 65, 68)
+@pytest.mark.parametrize(
+    ("odd", "drawdown", "remark"),
+    [
+        ((6000, 64), 30, "divided the price by 100 in 1 row"),
+        ((0.6, 0.64), 30, "multiplied the price by 100 in 2 rows"),
+        ((1234, 64), 10, "did not book the wild price"),
+    ],
+)
+def test_a_wild_price_decides_nothing_and_its_line_is_named(evaluated, odd, drawdown, remark):
+    closes = (61, 63, 62, *odd, 66, 65, 68)
     result = evaluated("close,position\n" + "".join(f"{close},10\n" for close in closes))
-    assert (result.reports[0].net_profit, result.reports[0].max_drawdown) == (70, 10)
-    assert "line 5" in result.notes[0]
+    expected = (70, drawdown)
+    assert (result.reports[0].net_profit, result.reports[0].max_drawdown) == pytest.approx(expected)
+    assert any(remark in note and "line 5" in note for note in result.notes)
+
+
+def test_a_true_crash_is_booked_in_full(report):
+    closes = (20, 19.9, 19.8, 18.3, -37.6, 10, 13.8)
+    content = "close,position\n" + "".join(f"{close},1\n" for close in closes)
+    assert report(content).max_drawdown == pytest.approx(57.6)
+
+
+@pytest.mark.parametrize("step", ["1h", "5m"])
+def test_a_funding_rate_that_is_repeated_between_payments_is_refused(gain, step):
+    times = np.datetime64("2024-01-02T00:00") + np.arange(48) * np.timedelta64(
+        int(step[0]), step[1]
+    )
+    rows = "".join(f"{time},100,0.000{1 + row // 8},1\n" for row, time in enumerate(times))
+    with pytest.raises(InvalidInput, match="repeated between payments"):
+        gain("time,close,funding_rate,position\n" + rows)
 
 
 def test_a_drawdown_on_weekly_rows_lasts_more_days_than_it_has_rows(write):
