@@ -66,7 +66,8 @@ def series_of(
 
     notes: tuple[str, ...] = ()
     if hasattr(prices, "tick_columns"):
-        found = {"prices": prices.prices, "times": prices.times_ns, **prices.tick_columns}
+        found = {key: each for key, each in prices.tick_columns.items() if key in COLUMNS}
+        found |= {"prices": prices.prices, "times": prices.times_ns}
         name, notes, day_end = name or prices.name, prices.notes, day_end or prices.day_end
     elif isinstance(prices, Ticks):
         found = prices._asdict()

@@ -83,6 +83,7 @@ def _lines(summary: dict[str, Any]) -> dict[str, str]:
         "Repeated times": summary["repeated_times"] and f"{summary['repeated_times']:,}",
         "Price": summary["price_column"] or "the mid of the quotes",
         "Quotes": quotes,
+        "Sizes": " and ".join(summary["size_columns"]),
         "First, last": f"{summary['first_price']:.12g}, {summary['last_price']:.12g}",
         "Lowest, highest": f"{summary['min_price']:.12g}, {summary['max_price']:.12g}",
         "Approaches": ", ".join(summary["approaches"]),

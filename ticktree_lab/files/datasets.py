@@ -41,14 +41,14 @@ class ReadDatasets:
     rates: dict[str, float]
     notes: list[str]
     # The rows that each data set's prices were read from, by its name.
-    tables: dict[str, Table] = field(default_factory=dict, repr=False)
+    _tables: dict[str, Table] = field(default_factory=dict, repr=False)
 
     def wild_price_notes(self, reports: Iterable[Report]) -> list[str]:
         """Name the lines of the prices that the evaluator did not book."""
-        wild = {report.dataset for report in reports if report.wild_prices} & self.tables.keys()
+        wild = {report.dataset for report in reports if report.wild_prices} & self._tables.keys()
         notes = []
         for dataset in (each for each in self.datasets if each.name in wild):
-            table = self.tables[dataset.name]
+            table = self._tables[dataset.name]
             places = listed([table.place(row) for row in history(dataset).wild_rows[:1000]])
             notes.append(table.sentence(f"did not book the wild price at {places}"))
         return notes

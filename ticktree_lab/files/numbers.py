@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ticktree.errors import InvalidInput
 from ticktree_lab.files.table import Table, quoted
 
 MISSING = (
@@ -48,6 +49,15 @@ def read_numbers(table: Table, index: int) -> NDArray[np.float64]:
         raise table.error(f"{table.label(index)} holds {column.dtype}, not numbers")
     _refuse_first(table, index, values.is_infinite(), "a finite number")
     return values.to_numpy(writable=True)
+
+
+def read_numbers_leniently(table: Table, index: int) -> NDArray[np.float64]:
+    """The same for a column that must never stop a file: NaN wherever a cell is no number."""
+    try:
+        return read_numbers(table, index)
+    except InvalidInput:
+        values = table.words(index).cast(pl.Float64, strict=False).to_numpy()
+        return np.where(np.isfinite(values), values, np.nan)
 
 
 def carry_forward(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -26,6 +26,14 @@ class PriceColumns:
     are_bars: bool = False  # Whether nameless columns were found to be bars.
 
 
+def find_size_columns(table: Table, columns: PriceColumns) -> tuple[int, int] | None:
+    """The sizes at the bid and the ask, if the table has quotes and both of them."""
+    bid, ask = (
+        vocabulary.matches(table.names, role) for role in (vocabulary.BID_SIZE, vocabulary.ASK_SIZE)
+    )
+    return (bid[0], ask[0]) if columns.quotes and bid and ask else None
+
+
 def find_price_columns(timed: TimedTable) -> PriceColumns:
     table, options = timed.table, timed.table.options
     bid, ask = (

@@ -16,17 +16,17 @@ from ticktree.ticks import COLUMNS, Flags, Floats
 from ticktree_lab.files import quality, source, vendors, vocabulary
 from ticktree_lab.files.actions import Actions, describe, read_actions
 from ticktree_lab.files.loading import read_table
-from ticktree_lab.files.numbers import read_numbers
+from ticktree_lab.files.numbers import read_numbers, read_numbers_leniently
 from ticktree_lab.files.options import ReadOptions
 from ticktree_lab.files.position_columns import approach_columns
-from ticktree_lab.files.price_columns import PriceColumns, find_price_columns
+from ticktree_lab.files.price_columns import PriceColumns, find_price_columns, find_size_columns
 from ticktree_lab.files.quotes import read_quotes
 from ticktree_lab.files.rows import TimedTable, in_time_order, one_symbol
 from ticktree_lab.files.table import Table, counted
 from ticktree_lab.files.trading_days import DayEnd, find_day_end
 
 # These tick columns have rules of their own. Any other is found by its name.
-_NOT_BY_NAME = ("times_ns", "prices", "bids", "asks", "sequences")
+_NOT_BY_NAME = ("times_ns", "prices", "bids", "asks", "bid_sizes", "ask_sizes", "sequences")
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class DetectedFormat:
     price_column: str | None = None
     bid_column: str | None = None
     ask_column: str | None = None
+    size_columns: tuple[str, ...] = ()
     skipped_rows: int = 0
     approaches: tuple[str, ...] = ()
     unused_columns: tuple[str, ...] = ()
@@ -176,7 +177,11 @@ def _prices_and_quotes(table: Table, columns: PriceColumns) -> tuple[Floats, dic
     quotes = read_quotes(table, read(bid), read(ask), lasts)
     if lasts is not None and (np.abs(quotes.mids - lasts) > 0).any():
         table.note("the price is the mid of the quotes, not the last trade beside them")
-    return quotes.mids, {"bids": quotes.bids, "asks": quotes.asks}
+    found = {"bids": quotes.bids, "asks": quotes.asks}
+    if sizes := find_size_columns(table, columns):
+        table.used.update(sizes)
+        found["bid_sizes"], found["ask_sizes"] = (read_numbers_leniently(table, i) for i in sizes)
+    return quotes.mids, found
 
 
 def _named_tick_columns(table: Table, priced: Flags) -> dict[str, NDArray[Any]]:
@@ -226,6 +231,7 @@ def _detected(read: PriceTable) -> DetectedFormat:
         price_column=None if columns.price is None or columns.quotes else name(columns.price),
         bid_column=name(columns.quotes[0]) if columns.quotes else None,
         ask_column=name(columns.quotes[1]) if columns.quotes else None,
+        size_columns=tuple(map(name, find_size_columns(table, columns) or ())),
         skipped_rows=int((~read.priced).sum()),
         approaches=tuple(approaches),
         unused_columns=tuple(name(i) for i in table.unused() if i not in approaches.values()),

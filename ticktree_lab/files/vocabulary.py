@@ -87,6 +87,11 @@ DIVIDEND = _keys("dividends dividend dividend_amount div_cash ex_dividend cash_d
 DISTRIBUTION = _keys("capital_gains")
 SPLIT = _keys("stock_splits stock_split splits split split_ratio split_factor split_coefficient")
 FUNDING_RATE = _keys("funding_rate last_funding_rate")
+_SIZES = """{0}_size {0}_qty {0}_quantity {0}_volume {0}_vol {0}_amount {0}_sz {0}_siz best_{0}_size
+    best_{0}_qty best_{0}_amount {0}_sz_00 {0}_size_0 {0}s_0_amount {0}_size_1 {0}_qty_1
+    {0}_volume_1 {0}_vol_1 """
+BID_SIZE = _keys(_SIZES.format("bid"))
+ASK_SIZE = _keys(_SIZES.format("ask") + _SIZES.format("offer") + "ofr_siz")
 # A tick column that is not listed here goes by its name in `ticktree.ticks.COLUMNS`.
 TICK_COLUMNS = {"held_positions": _keys("held_position held"), "rebase": _keys("rebase")}
 
@@ -179,6 +184,7 @@ KNOWN = (
     frozenset()
     .union(TIME, CLOSE, ADJUSTED, BID, ASK, OPEN, HIGH, LOW, SYMBOL, POSITION, MAYBE_POSITION)
     .union(DIVIDEND, DISTRIBUTION, SPLIT, FUNDING_RATE, NOT_A_PRICE, *TICK_COLUMNS.values())
+    .union(BID_SIZE, ASK_SIZE)
     .union(*(names for term, names in MARKET_TERMS.items() if term != "rate"))
 )
 # All the names by which a header is told from other lines.

@@ -1,5 +1,6 @@
 # ruff: noqa: E501 - each case reads best on one line.
 
+import numpy as np
 import pytest
 
 
@@ -46,3 +47,11 @@ def test_a_chosen_column_that_is_no_last_price_replaces_the_quotes(read):
     content = quoted("last,vwap,bid,ask", "5,6,7,8")
     assert read(content, price_column="last").prices.tolist() == [7.5]
     assert read(content, price_column="vwap").bids is None
+
+
+@pytest.mark.parametrize("names", ["bid_size,ask_size", "bidVolume,askVolume", "BIDSIZ,OFRSIZ"])
+def test_the_sizes_of_quotes_never_stop_a_file(read, names):
+    file = read(quoted(f"{names},bid,ask", "5,inf,10,11", "many,,10,12", "0,-2,10,13"))
+    assert file.prices.tolist() == [10.5, 11, 11.5]
+    sizes = [file.tick_columns[name] for name in ("bid_sizes", "ask_sizes")]
+    np.testing.assert_array_equal(sizes, [[5, np.nan, 0], [np.nan, np.nan, -2]])
