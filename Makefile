@@ -66,7 +66,8 @@ deploy: ## install or upgrade on Kubernetes: OVERLAY=… IMAGE=… [MONITORING=1
 dashboards: .venv/.has-dev ## regenerate the dashboards and the PrometheusRule in monitoring/
 	$(BIN)/python monitoring/generate.py
 
-$(BIN)/ticktree:
+# Installing again picks up changed entry points.
+$(BIN)/ticktree: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "Ticktree needs Python 3.11 or later: try make PYTHON=python3.11."; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

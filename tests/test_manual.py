@@ -56,7 +56,7 @@ def test_the_tutorial_bears_out_its_prose(printed, folder):
     assert len((files / "trades.csv").read_text().splitlines()) > 100
     assert (files / "best.toml").read_text().startswith("# An edge")
     output = "".join(printed["docs/tutorial.md"])
-    assert "Cost-aware stayed flat" in output
+    assert "The cost-aware style stayed flat" in output
     assert {"1000", "-1000"} <= set(re.findall(r"^price \S+ +position +(\S+)", output, re.M))
 
 

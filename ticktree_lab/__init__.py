@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 _LAZY = {
     "backtest": "ticktree_lab.backtesting.run",
     "evaluate": "ticktree_lab.evaluation",
+    "to_frame": "ticktree_lab.report.frames",
     "tune": "ticktree_lab.tuning.search",
 }
 
 if TYPE_CHECKING:
     from ticktree_lab.backtesting.run import backtest
     from ticktree_lab.evaluation import evaluate
+    from ticktree_lab.report.frames import to_frame
     from ticktree_lab.tuning.search import tune
 else:
 
@@ -26,4 +28,4 @@ def __dir__() -> list[str]:
     return __all__
 
 
-__all__ = ["backtest", "evaluate", "tune"]
+__all__ = ["backtest", "evaluate", "to_frame", "tune"]

@@ -12,8 +12,7 @@ from typing import Any
 
 from ticktree.errors import InvalidInput
 from ticktree.names import check_name
-from ticktree.settings import OPTIONS, Settings, check_option_names
-from ticktree.settings import overlay as overlay
+from ticktree.settings import OPTIONS, Settings, check_option_names, overlay
 
 MAX_FILE_BYTES = 16 * 2**20
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ticktree.durations import DAY, HOUR, MINUTE, SECOND
 from ticktree.settings import Settings
-from ticktree_lab.report.text import TextCell, TextTable
+from ticktree_lab.report.text import TextCell, TextTable, how_many
 
 if TYPE_CHECKING:
     from ticktree.decisions import Answer, Decision
@@ -51,10 +51,6 @@ def utc(time_ns: int) -> str:
     seconds, rest = divmod(int(time_ns), SECOND)
     fraction = f".{rest:09}".rstrip("0") if rest else ""
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}{fraction}Z"
-
-
-def how_many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def why(decision: "Decision") -> str:
