@@ -21,13 +21,11 @@ from evaluator_service.core.orders import (
     orders_of_positions,
 )
 from evaluator_service.core.prices import read_prices
-from evaluator_service.core.records import Course, FillLists, MarketColumns, Scratch, UnitTerms
-from evaluator_service.core.sceptic import note_positions, note_surprises
-from evaluator_service.core.unit_terms import advance_market
+from evaluator_service.core.records import STRETCH, Course, FillLists, MarketColumns, Scratch, UnitTerms
+from evaluator_service.core.sceptic import note_positions, note_surprises, review_suspicion
+from evaluator_service.core.unit_terms import add_to_digest, advance_bounds, close_stretch, price_holding, price_trading, weigh_trend
 from ticktree.jit import Record, kernel, step, view_step
 
-# A stretch's columns stay in the processor's nearest caches from one step to the next.
-STRETCH = 512
 # Room for the rows before a stretch, which also keeps the columns out of each other's cache sets.
 _MARGIN = 8
 
@@ -96,6 +94,17 @@ def _list_orders(
 
 
 @step
+def _any_suspect(ledgers: NDArray[np.void], first: int) -> bool:
+    found = False
+    for approach in range(len(ledgers)):
+        ledger: Record = ledgers[approach]
+        if first % STRETCH == 0:
+            review_suspicion(ledger)
+        found |= not ledger.is_cleared
+    return found
+
+
+@step
 def _scale(values: Floats, factor: float, scaled: Floats) -> None:
     for row in range(len(scaled)):
         scaled[row] = factor * values[row]
@@ -125,17 +134,23 @@ def book_block(
     terms, out = _blank_terms(size), _blank_scratch(size, max(size, len(fills.rows)))
     nothing, unkept_days = np.empty(0), np.empty(size)
     has_carry = rates.borrow_rate > 0 or len(columns.funding_rates) + len(columns.dividends) > 0
-    day = listed = 0
-    for start in range(0, len(columns.prices), STRETCH):
-        rows = min(STRETCH, len(columns.prices) - start)
+    start = day = listed = 0
+    while start < len(columns.prices):
+        rows = min(STRETCH - market.samples % STRETCH, len(columns.prices) - start)
         rows = read_prices(market, columns, start, rows, last, terms)
         if rows == 0:
             break
         first, stop = market.samples, start + rows
         stretch = _columns_between(columns, start, stop)
         days = count_days(market, stretch.day_clock, rows, rates.priced_by_fills > 0, terms)
-        note_surprises(market, rows, terms)
-        advance_market(market, rates, stretch, has_carry, terms)
+        note_surprises(market, rows, _any_suspect(ledgers, first), terms)
+        price_trading(rates, stretch.spreads, rows, terms)
+        if has_carry:
+            price_holding(market, rates, stretch, rows, terms)
+        advance_bounds(market, rows, rates.borrow_rate > 0, terms)
+        weigh_trend(first, rows, terms)
+        add_to_digest(market, stretch)
+        close_stretch(market, stretch.times, rows, terms)
         _scale(terms.prices, 1.0, course.prices[start:stop])
         _scale(terms.moves, market.split_factor, course.moves[start:stop])
 
@@ -174,5 +189,5 @@ def book_block(
                 listed += orders
             ledger.earlier_position, ledger.position = out.positions[rows], out.positions[rows + 1]
             market.largest_position = larger(ledger.largest_position, market.largest_position)
-        day += days
+        start, day = stop, day + days
     return listed

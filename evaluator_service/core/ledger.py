@@ -11,7 +11,8 @@ from evaluator_service.core.records import Scratch, UnitTerms
 from ticktree.jit import Record, step
 
 # So many samples are looked at together for a new peak or trough.
-_GLANCE = 64
+_GLANCE = 256
+_NO_TROUGH, _UNCLEAR = -1, -2
 
 
 @step
@@ -91,13 +92,25 @@ def _surface(ledger: Record, elapsed: Integers, first: int, peak_at: int, t: int
 
 
 @step
-def _is_uneventful(curve: Floats, tolerances: Floats, peak: float, deepest: float) -> bool:
-    """Whether the curve stays below its peak and above its trough, which is quick to see."""
-    events = 0
+def _plain_trough(curve: Floats, tolerances: Floats, peak: float, deepest: float) -> int:
+    """The row of a new trough or `_NO_TROUGH`, where a glance at many rows at once can tell.
+
+    It is `_UNCLEAR` if the curve comes back to its peak, or if rounding might decide.
+    """
+    surfacings = bits = 0
     for row in range(len(curve)):
         depth = peak - curve[row]
-        events += (depth <= tolerances[row]) | (depth > deepest + tolerances[row])
-    return events == 0
+        surfacings += depth <= tolerances[row]
+        bits = max(bits, np.float64(depth).view(np.int64))  # In the order of positive floats.
+    lowest, least, most = np.int64(bits).view(np.float64), tolerances[0], tolerances[len(curve) - 1]
+    if surfacings:
+        return _UNCLEAR
+    if lowest <= deepest + least:
+        return _NO_TROUGH
+    near, trough = lowest - 2 * most, len(curve) - 1
+    for row in range(len(curve)):
+        trough = min(trough, row if peak - curve[row] >= near else len(curve))
+    return trough if deepest < near and peak - curve[trough] >= lowest - least / 2 else _UNCLEAR
 
 
 @step
@@ -112,9 +125,10 @@ def book_drawdown(
     trough = ledger.drawdown_trough
     for start in range(0, len(curve), _GLANCE):
         levels, noise = curve[start : start + _GLANCE], tolerances[start:]
-        if _is_uneventful(levels, noise, peak, deepest):
-            continue
-        for row in range(len(levels)):
+        found = _plain_trough(levels, noise, peak, deepest)
+        if found >= 0:
+            deepest, trough = peak - levels[found], first + start + found + 1
+        for row in range(len(levels) if found == _UNCLEAR else 0):
             t, depth = first + start + row + 1, peak - levels[row]
             if depth <= noise[row]:
                 if t > peak_at + 1:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import TOLERANCE, Floats
-from evaluator_service.core.records import MarketColumns, UnitTerms
+from evaluator_service.core.records import STRETCH, MarketColumns, UnitTerms
 from ticktree.jit import Record, kernel, step
 from ticktree.steps.bounce import keep, recent_of, renewal, usual_move, with_move
 from ticktree.steps.quotes import note_quote
@@ -22,6 +22,9 @@ LEFT_OVER = 0.1
 
 # What is known of a wild price in the last row, which has no next price to judge it by.
 UNDECIDED, BELIEVED, TAKEN_BACK = range(3)
+
+# After so many samples, the usual move and the bounce are learned from one stretch in a few.
+STUDIED_SAMPLES, STUDY_PERIOD = 65_536, 4
 
 _ONE = np.uint64(1)
 
@@ -60,6 +63,32 @@ def comes_back(previous: float, wild: float, following: float) -> bool:
 
 
 @step
+def _beyond_rounding(move: float, price: float) -> float:
+    return move * (abs(move) > TOLERANCE * abs(price))
+
+
+@step
+def _read_calm_prices(prices: Floats, previous: float, bounce: Record, terms: UnitTerms) -> bool:
+    """The same as `read_prices` where it learns nothing, but only if no move might be wild."""
+    rows, suspicious, suspects = len(prices), SLIPPED_MOVES * bounce.usual_move, 0
+    terms.moves[0] = prices[0] - previous
+    for row in range(rows - 1):
+        terms.moves[row + 1] = prices[row + 1] - prices[row]
+    for row in range(rows):
+        price, move = prices[row], terms.moves[row]
+        suspects += abs(move) > suspicious
+        terms.prices[row], terms.directions[row] = price, _beyond_rounding(move, price)
+        terms.half_spreads[row] = 0.0
+    if suspects:
+        return False
+    while rows > 1 and terms.directions[rows - 1] == 0:
+        rows -= 1
+    last_move = terms.directions[rows - 1]
+    bounce.last_move = with_move(recent_of(bounce), last_move, usual_move(bounce)).last_move
+    return True
+
+
+@step
 def read_prices(
     market: Record, columns: MarketColumns, start: int, rows: int, last: int, terms: UnitTerms
 ) -> int:
@@ -70,8 +99,13 @@ def read_prices(
     prices, rebase, bounce = columns.prices[start:], columns.rebase[start:], market.bounce
     previous = market.last_price if market.samples else prices[0]
     row, is_rebased = np.uint64(0), len(rebase) > 0
+    is_learning = market.samples < STUDIED_SAMPLES or market.samples // STRETCH % STUDY_PERIOD == 0
+    is_plain = not (is_learning or is_rebased or bounce.half_spread)
+    if is_plain and _read_calm_prices(prices[:rows], previous, bounce, terms):
+        return rows
     while np.int64(row) < rows:
         recent, usual, due = recent_of(bounce), usual_move(bounce), renewal(bounce)
+        due = due if is_learning else 2 * STRETCH
         suspicious = SLIPPED_MOVES * bounce.usual_move
         half_spread, reversion = bounce.half_spread, bounce.reversion
         while np.int64(row) < rows and recent.moves < due:
@@ -89,11 +123,13 @@ def read_prices(
                 ):
                     price, move = previous, 0.0
                     market.wild_prices += 1
-            real_move = move * (abs(move) > TOLERANCE * abs(price))
+            real_move = _beyond_rounding(move, price)
             recent = with_move(recent, real_move, usual)
             terms.prices[row], terms.moves[row], terms.directions[row] = price, move, real_move
             terms.half_spreads[row], terms.reversions[row] = half_spread, reversion
             terms.last_moves[row] = recent.last_move
             previous, row = price, row + _ONE
-        keep(bounce, recent)
+        if is_learning:
+            keep(bounce, recent)
+        bounce.last_move = recent.last_move
     return rows

@@ -9,6 +9,9 @@ from evaluator_service.core.arithmetic import Floats, Integers
 from ticktree.steps.bounce import BOUNCE
 from ticktree.steps.quotes import QUOTES
 
+# Samples are booked in stretches, whose columns stay in the processor's nearest caches from one
+# step to the next. Each starts at a multiple of this, unless a batch starts within it.
+STRETCH = 512
 # The market's own forecast of a move reads the directions of so many moves before it.
 CONTEXT_MOVES = 6
 
@@ -75,7 +78,7 @@ SAMPLE_COUNTS = (
 )
 OTHER_COUNTS = (
     *("sunk_on_day", "underwater_days", "drawdown_days"),
-    *("orders", "filled", "closed_trades", "wins", "losses"),
+    *("orders", "filled", "closed_trades", "wins", "losses", "is_cleared"),
 )
 LEDGER = np.dtype(
     [(name, "<f8") for name in AMOUNTS] + [(name, "<i8") for name in SAMPLE_COUNTS + OTHER_COUNTS]

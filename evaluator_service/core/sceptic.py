@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evaluator_service.core.arithmetic import larger, smaller
-from evaluator_service.core.records import CONTEXT_MOVES, Scratch, UnitTerms
+from evaluator_service.core.records import CONTEXT_MOVES, STRETCH, Scratch, UnitTerms
 from ticktree.jit import Record, step
 from ticktree.results import BOUNCE, LOOK_AHEAD
 
@@ -24,10 +24,14 @@ SLOW_SAMPLES_A_DAY = 24
 # No forecast is right this often: on daily samples, and on any others.
 DAILY_HIT_RATE, HIT_RATE = 0.75, 0.85
 STANDARD_ERRORS = 2.0
+CLEARED_HIT_RATE = 0.65
 # So many surprises are evidence. Fewer are, from the least number, if they are a fair share.
 MANY_SURPRISES, FEWEST_SURPRISES, FAIR_SHARE = 100, 12, 0.2
 # How far rises may lead falls, or trail them, in the market's own forecast.
 LONGEST_LEAD = 8
+# Learning that forecast is slow, so after the early samples it takes one stretch in so many.
+LESSON_PERIOD = 16
+_CONTEXTS = 2**CONTEXT_MOVES - 1
 
 
 @step
@@ -59,18 +63,42 @@ def note_unpriced_order(
 
 
 @step
-def note_surprises(market: Record, rows: int, terms: UnitTerms) -> None:
+def _skip_surprises(market: Record, rows: int, terms: UnitTerms) -> None:
+    """Only bring the context up to date, from the last moves."""
+    latest = known = 0
+    while rows and known < CONTEXT_MOVES:
+        rows -= 1
+        if terms.directions[rows] != 0:
+            latest |= int(terms.directions[rows] > 0) << known
+            known += 1
+    market.context = (market.context << known | latest) & _CONTEXTS
+
+
+@step
+def note_surprises(market: Record, rows: int, is_needed: bool, terms: UnitTerms) -> None:
     """A move is a surprise if the same last directions have lately led to the other direction."""
     context, leads = market.context, market.leads
+    is_learning = market.samples < EARLY_SAMPLES or market.samples // STRETCH % LESSON_PERIOD == 0
+    if not (is_learning or is_needed):
+        _skip_surprises(market, rows, terms)
+        return
     for row in range(rows):
         rose, fell = int(terms.directions[row] > 0), int(terms.directions[row] < 0)
-        place = np.uint64(context & (2**CONTEXT_MOVES - 1))
+        place = np.uint64(context & _CONTEXTS)
         lead = np.int64(leads[place])
         # With no lead, a move is expected to go on.
         terms.surprises[row] = (lead + (context & 1) > 0) ^ rose
-        leads[place] = min(max(lead + rose - fell, -LONGEST_LEAD), LONGEST_LEAD)
+        if is_learning:
+            leads[place] = min(max(lead + rose - fell, -LONGEST_LEAD), LONGEST_LEAD)
         context = (context << (rose | fell)) | rose
-    market.context = context & (2**CONTEXT_MOVES - 1)
+    market.context = context & _CONTEXTS
+
+
+@step
+def review_suspicion(ledger: Record) -> None:
+    """Surprises are not counted while an approach is wrong too often to be looking ahead."""
+    tries = ledger.hits + ledger.misses
+    ledger.is_cleared = tries >= MANY_SURPRISES and ledger.hits < CLEARED_HIT_RATE * tries
 
 
 @step
@@ -81,17 +109,18 @@ def note_positions(ledger: Record, terms: UnitTerms, rows: int, out: Scratch) ->
         change = held[row] - earlier[row]
         saved = (terms.fees[row] + terms.slips[row]) * (abs(taken[row] - held[row]) - abs(change))
         out.lateness[row] = saved - change * terms.moves[row]
-    hits = misses = surprising_hits = surprising_misses = 0
+    hits = misses = 0
     for row in range(rows):
-        outcome, is_surprise = held[row] * terms.directions[row], terms.surprises[row] != 0
-        hits += outcome > 0
-        misses += outcome < 0
-        surprising_hits += (outcome > 0) & is_surprise
-        surprising_misses += (outcome < 0) & is_surprise
+        hits += held[row] * terms.directions[row] > 0
+        misses += held[row] * terms.directions[row] < 0
     ledger.hits += hits
     ledger.misses += misses
-    ledger.surprising_hits += surprising_hits
-    ledger.surprising_misses += surprising_misses
+    hits = misses = 0
+    for row in range(0 if ledger.is_cleared else rows):
+        hits += (held[row] * terms.directions[row] > 0) & terms.surprises[row]
+        misses += (held[row] * terms.directions[row] < 0) & terms.surprises[row]
+    ledger.surprising_hits += hits
+    ledger.surprising_misses += misses
 
 
 class MarketEvidence(NamedTuple):

@@ -12,7 +12,7 @@ _YEAR = 365.0 * DAY
 
 
 @step
-def _weigh_trend(first: int, rows: int, terms: UnitTerms) -> None:
+def weigh_trend(first: int, rows: int, terms: UnitTerms) -> None:
     """The gains of recursive least squares, which on t = 1, 2, 3, … have a closed form."""
     for row in range(rows):
         t = first + 1.0 + np.int32(row)
@@ -22,33 +22,25 @@ def _weigh_trend(first: int, rows: int, terms: UnitTerms) -> None:
 
 
 @step
-def _advance_bounds(market: Record, rows: int, is_borrowing: bool, terms: UnitTerms) -> None:
-    """Two dynamic programmes over the positions {1, 0, −1}. The worst never gains by being flat.
-
-    While their steps keep the loop waiting, it also sums the gain of holding.
-    """
-    if market.samples == 0:
-        entry = terms.fees[0] + terms.slips[0]
-        market.best.long = market.best.short = -entry
-        market.worst.long = market.worst.short = entry  # The first reversal makes this −entry.
+def _advance_bounds(market: Record, rows: int, may_be_flat: bool, is_borrowing: bool, terms: UnitTerms) -> None:
+    """While the programmes' steps keep the loop waiting, it also sums the gain of holding."""
     long, flat, short = market.best.long, market.best.flat, market.best.short
     worst_long, worst_short = market.worst.long, market.worst.short
     holding, units = market.holding_gain, market.split_factor
     for row in range(rows):
         move, cost = terms.moves[row], terms.fees[row] + terms.slips[row]
         short_loss = move + terms.borrowing[row] if is_borrowing else move
+        long_to_short, short_to_long = move - 2 * cost, short_loss + 2 * cost
         holding += units * move
-        long, short = long + move, short - short_loss
-        long, flat, short = (
-            larger(larger(long, flat - cost), short - 2 * cost),
-            larger(flat, larger(long, short) - cost),
-            larger(larger(short, flat - cost), long - 2 * cost),
-        )
-
-        worst_long, worst_short = worst_long + move, worst_short - short_loss
+        was_long, was_short = long + move, short - short_loss
+        long, short = larger(was_long, short - short_to_long), larger(was_short, long + long_to_short)
+        if may_be_flat:
+            long, short = larger(long, flat - cost), larger(short, flat - cost)
+            if is_borrowing:
+                flat = larger(flat, larger(was_long, was_short) - cost)
         worst_long, worst_short = (
-            smaller(worst_long, worst_short - 2 * cost),
-            smaller(worst_short, worst_long - 2 * cost),
+            smaller(worst_long + move, worst_short - short_to_long),
+            smaller(worst_short - short_loss, worst_long + long_to_short),
         )
     market.best.long, market.best.flat, market.best.short = long, flat, short
     market.worst.long, market.worst.short = worst_long, worst_short
@@ -56,7 +48,26 @@ def _advance_bounds(market: Record, rows: int, is_borrowing: bool, terms: UnitTe
 
 
 @step
-def _price_trading(rates: Record, spreads: Floats, rows: int, terms: UnitTerms) -> None:
+def advance_bounds(market: Record, rows: int, is_borrowing: bool, terms: UnitTerms) -> None:
+    """Two dynamic programmes over the positions {1, 0, −1}.
+
+    Being flat is midway between long and short, so the worst never needs it. The best needs it
+    only until those two have done better on average, or where a short pays for borrowing.
+    """
+    best = market.best
+    if market.samples == 0:
+        entry = terms.fees[0] + terms.slips[0]
+        best.long = best.short = -entry
+        market.worst.long = market.worst.short = entry  # The first reversal makes this −entry.
+    lead = best.long + best.short - 2 * best.flat
+    if not is_borrowing and lead > 1e-6 * (abs(best.long) + abs(best.short)):
+        _advance_bounds(market, rows, False, False, terms)
+    else:
+        _advance_bounds(market, rows, True, is_borrowing, terms)
+
+
+@step
+def price_trading(rates: Record, spreads: Floats, rows: int, terms: UnitTerms) -> None:
     point_value, commission, slippage = rates.point_value, rates.commission, rates.slippage
     proportional = rates.cost_bps * 1e-4 * point_value
     for row in range(rows):
@@ -70,7 +81,7 @@ def _price_trading(rates: Record, spreads: Floats, rows: int, terms: UnitTerms) 
 
 
 @step
-def _price_holding(
+def price_holding(
     market: Record, rates: Record, columns: MarketColumns, rows: int, terms: UnitTerms
 ) -> None:
     """Dividends, funding and borrowing. Nothing is held into the very first sample."""
@@ -107,7 +118,7 @@ def _hash(words: Integers, first_index: int) -> np.uint64:
 
 
 @step
-def _add_to_digest(market: Record, columns: MarketColumns) -> None:
+def add_to_digest(market: Record, columns: MarketColumns) -> None:
     first = market.samples
     market.digest += _hash(columns.prices.view(np.int64), first)
     market.digest += np.uint64(3) * _hash(columns.times, first)
@@ -118,18 +129,8 @@ def _add_to_digest(market: Record, columns: MarketColumns) -> None:
 
 
 @step
-def advance_market(
-    market: Record, rates: Record, columns: MarketColumns, has_carry: bool, terms: UnitTerms
-) -> None:
-    """Fill in the rest of a stretch's terms. `has_carry` says whether holding pays or costs."""
-    rows = len(columns.prices)
-    _price_trading(rates, columns.spreads, rows, terms)
-    if has_carry:
-        _price_holding(market, rates, columns, rows, terms)
-    _advance_bounds(market, rows, has_carry, terms)
-    _weigh_trend(market.samples, rows, terms)
-    _add_to_digest(market, columns)
+def close_stretch(market: Record, times: Integers, rows: int, terms: UnitTerms) -> None:
     market.samples += rows
     market.last_price = terms.prices[rows - 1]
-    if len(columns.times):
-        market.last_time = columns.times[rows - 1]
+    if len(times):
+        market.last_time = times[rows - 1]
