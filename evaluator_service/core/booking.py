@@ -132,9 +132,9 @@ def book_block(
     rates: Record = declared[0]
     size = min(len(columns.prices), STRETCH)
     terms, out = _blank_terms(size), _blank_scratch(size, max(size, len(fills.rows)))
-    nothing, unkept_days = np.empty(0), np.empty(size)
+    nothing = np.empty(0)
     has_carry = rates.borrow_rate > 0 or len(columns.funding_rates) + len(columns.dividends) > 0
-    start = day = listed = 0
+    start = listed = 0
     while start < len(columns.prices):
         rows = min(STRETCH - market.samples % STRETCH, len(columns.prices) - start)
         rows = read_prices(market, columns, start, rows, last, terms)
@@ -177,8 +177,7 @@ def book_block(
             book_curve(ledger, terms, first, rows, out)
             book_drawdown(ledger, out.curve[:rows], out.tolerances, terms.elapsed_days, first)
             book_trades(ledger, exits, out)
-            kept = course.daily_gains[approach][day:] if len(course.daily_gains) else unkept_days
-            book_days(ledger, before, terms, kept[:days], out)
+            book_days(ledger, before, terms, days, out)
 
             if len(course.curves):
                 _scale(out.curve, 1.0, course.curves[approach][start:stop])
@@ -189,5 +188,5 @@ def book_block(
                 listed += orders
             ledger.earlier_position, ledger.position = out.positions[rows], out.positions[rows + 1]
             market.largest_position = larger(ledger.largest_position, market.largest_position)
-        start, day = stop, day + days
+        start = stop
     return listed

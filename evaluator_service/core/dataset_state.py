@@ -31,7 +31,7 @@ _BLOCK_ROWS = range(256, 65_536)
 
 _QUOTED = ("prices", "bids", "asks")
 _NO_FLAGS = np.empty(0, np.bool_)
-NO_COURSE = Course(NO_MATRIX, NO_MATRIX, NO_FLOATS, NO_FLOATS, NO_MATRIX, np.empty(0, ORDER))
+NO_COURSE = Course(NO_MATRIX, NO_MATRIX, NO_FLOATS, NO_FLOATS, np.empty(0, ORDER))
 _book_block = Direct(book_block)
 
 
@@ -92,7 +92,7 @@ class DatasetState:
     accounts without it, which take over if the next price comes back.
     """
 
-    def __init__(self, market: Market, *, keep_daily_gains: bool = False) -> None:
+    def __init__(self, market: Market) -> None:
         check_market(market)
         self.market = market
         self.market_state = np.zeros(1, MARKET)
@@ -101,7 +101,6 @@ class DatasetState:
         self.alternative: Accounts | None = None
         declared = vars(market.costs) | vars(market)
         self.rates = np.array([tuple(declared[name] or 0 for name in RATES.names or ())], RATES)
-        self._closed_days: list[Floats] | None = [] if keep_daily_gains else None
 
     @property
     def accounts(self) -> Accounts:
@@ -134,14 +133,6 @@ class DatasetState:
         for _, block in samples.parts(size or min(fitting, _BLOCK_ROWS.stop)):
             for part in [block] if block.splits is None else self._cut_at_splits(block):
                 yield self._add_block(part, _Wanted(curves, orders))
-
-    def daily_gains(self) -> Floats:
-        """A matrix of days × approaches, the last day being as far as it has come."""
-        assert self._closed_days is not None, "daily gains were not kept"
-        today = self.ledgers["gain"] + self.ledgers["gain_error"] - self.ledgers["day_open"]
-        gains: Floats = np.hstack([*self._closed_days, today[:, None]]).T[1:]
-        gains[np.abs(gains) <= self.ledgers["tolerance"]] = 0.0
-        return gains
 
     def _cut_at_splits(self, block: Samples) -> Iterator[Samples]:
         """Parts with no split in them, each after the accounts have been restated for it."""
@@ -245,7 +236,7 @@ class DatasetState:
         self, accounts: Accounts, block: Samples, columns: MarketColumns, last: int, wanted: _Wanted
     ) -> Course:
         state, rows, approaches = accounts.market_state[0], len(block), len(self.ledgers)
-        checks, days = BlockChecks(self.market, int(state["samples"])), int(state["days"])
+        checks = BlockChecks(self.market, int(state["samples"]))
         positions = native(block.positions)
         largest = checks.largest("positions", positions, self.market.position_limit)
         has_carry = self.market.borrow_rate or len(columns.funding_rates)
@@ -259,16 +250,11 @@ class DatasetState:
             course = course._replace(curves=curves, positions=held, prices=prices, moves=moves)
         if wanted.orders:
             course = course._replace(orders=np.empty(max(rows, len(fills.rows)), ORDER))
-        keeps_days = self._closed_days is not None and last != TAKEN_BACK
-        if keeps_days:
-            course = course._replace(daily_gains=np.empty((approaches, rows)))
 
         fill_prices = checks.fill_prices(block)
         listed = _book_block.call(
             *accounts, self.rates, columns, positions, largest, fill_prices, fills, last, course
         )
-        if self._closed_days is not None and keeps_days and state["days"] > days:
-            self._closed_days.append(course.daily_gains[:, : state["days"] - days].copy())
         return course._replace(orders=course.orders[:listed]) if wanted.orders else course
 
 

@@ -84,14 +84,6 @@ class History:
     bad_quote_rows: Integers
 
 
-def daily_gains(dataset: Dataset) -> Floats:
-    """A matrix of trading days × approaches."""
-    market, samples = dataset.split()
-    state = DatasetState(market, keep_daily_gains=True)
-    state.add(samples)
-    return state.daily_gains()
-
-
 def history(dataset: Dataset, approach: str | None = None) -> History:
     """The history of the named approach, or else of the first."""
     market, samples = dataset.split()
@@ -102,7 +94,7 @@ def history(dataset: Dataset, approach: str | None = None) -> History:
     index = 0 if approach is None else market.approaches.index(approach)
     one = slice(index, index + 1)
     samples = replace(samples, positions=samples.positions[one], fills=samples.fills[one])
-    state = DatasetState(replace(market, approaches=market.approaches[one]), keep_daily_gains=True)
+    state = DatasetState(replace(market, approaches=market.approaches[one]))
 
     # Blocks as long as can be, so that none revises the one before. Only splits cut them.
     blocks, units = [], []
@@ -114,15 +106,16 @@ def history(dataset: Dataset, approach: str | None = None) -> History:
     def joined(name: str) -> Any:
         return np.concatenate([getattr(block, name) for block in blocks], axis=-1)
 
-    dates, prices = joined("dates"), joined("prices")
+    dates, prices, gain = joined("dates"), joined("prices"), joined("curves")[0]
     day_starts = np.flatnonzero(np.diff(dates, prepend=dates[0] - 1))
+    daily_gains = np.diff(gain[np.append(day_starts[1:] - 1, -1)], prepend=0.0)
     return History(
         times=samples.times,
-        gain=joined("curves")[0],
+        gain=gain,
         trend=report.trend_intercept + report.trend_slope * np.arange(1.0, len(samples) + 1),
         drawdown=_drawdown(report),
         day_starts=day_starts,
-        daily_gains=state.daily_gains()[:, 0],
+        daily_gains=np.where(np.abs(daily_gains) > report.tolerance, daily_gains, 0.0),
         days=dates[day_starts],
         trades=_trades(joined("orders"), samples, prices[-1], report),
         prices=prices,

@@ -169,14 +169,13 @@ def book_trades(ledger: Record, exits: int, out: Scratch) -> None:
 
 
 @step
-def book_days(ledger: Record, before: float, terms: UnitTerms, gains: Floats, out: Scratch) -> None:
+def book_days(ledger: Record, before: float, terms: UnitTerms, days: int, out: Scratch) -> None:
     """As each day starts, book the gain of the one before, which is 0 before the first."""
     opened, squares, loss_squares = ledger.day_open, ledger.day_squares, ledger.day_loss_squares
-    for day in range(len(gains)):
+    for day in range(days):
         row = terms.day_starts[day]
         close = out.curve[np.uint64(row - 1)] if row else before
         gain, opened = close - opened, close
-        gains[day] = gain
         squares += gain * gain
         loss_squares += gain * (gain - abs(gain)) / 2
     ledger.day_open, ledger.day_squares, ledger.day_loss_squares = opened, squares, loss_squares

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from ticktree import names
 from ticktree.datasets import Market
 from ticktree.days import check_day_end
 from ticktree.errors import InvalidInput, LimitExceeded
+from ticktree.names import check_name
 
 MAX_CURRENCY_LENGTH = 16
 MAX_APPROACHES = 20_000
@@ -22,13 +22,9 @@ MAX_SPLIT = 1e15
 MAX_SPLITS = 1000
 
 
-def check_name(kind: str, name: str) -> None:
-    names.check_name(name, f"The {kind} name")
-
-
 def check_names(kind: str, names: Iterable[str]) -> None:
     for name, count in Counter(names).items():
-        check_name(kind, name)
+        check_name(name, f"The {kind} name")
         if count > 1:
             raise InvalidInput(f"The {kind} {name!r} is given twice.")
 
@@ -45,7 +41,7 @@ def check_size(approaches: int, datasets: int) -> None:
 
 def check_market(market: Market) -> None:
     check_size(len(market.approaches), 1)
-    check_name("data set", market.name)
+    check_name(market.name, "The data set name")
     check_names("approach", market.approaches)
     where = f"of data set {market.name!r}"
     if not market.approaches:
@@ -60,7 +56,7 @@ def check_market(market: Market) -> None:
             raise InvalidInput(f"{name} {where} must be 0 or more, not {value}.")
     if market.day_end is not None:
         check_day_end(market.day_end)
-    if market.currency and len(names.check_name(market.currency, "currency")) > MAX_CURRENCY_LENGTH:
+    if market.currency and len(check_name(market.currency, "currency")) > MAX_CURRENCY_LENGTH:
         raise InvalidInput(f"currency {where} is over {MAX_CURRENCY_LENGTH} characters long.")
     if market.position_limit is not None and market.position_limit <= 0:
         raise InvalidInput(f"position_limit {where} must be above 0, not {market.position_limit}.")

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluator_service.core.arithmetic import TOLERANCE, Floats
+from evaluator_service.core.arithmetic import TOLERANCE, Floats, smaller
 from evaluator_service.core.records import STRETCH, MarketColumns, UnitTerms
 from ticktree.jit import Record, kernel, step
-from ticktree.steps.bounce import keep, recent_of, renewal, usual_move, with_move
+from ticktree.steps.bounce import clip, keep, recent_of, renewal, usual_move, with_move
 from ticktree.steps.quotes import note_quote
 
 # A price is wild beyond so many usual moves, as for the predictor by default. While fewer moves
@@ -70,21 +70,26 @@ def _beyond_rounding(move: float, price: float) -> float:
 @step
 def _read_calm_prices(prices: Floats, previous: float, bounce: Record, terms: UnitTerms) -> bool:
     """The same as `read_prices` where it learns nothing, but only if no move might be wild."""
-    rows, suspicious, suspects = len(prices), SLIPPED_MOVES * bounce.usual_move, 0
+    rows, usual, suspects = len(prices), usual_move(bounce), 0
+    half_spread, reversion, wild = bounce.half_spread, bounce.reversion, WILD_MOVES * bounce.usual_move
     terms.moves[0] = prices[0] - previous
     for row in range(rows - 1):
         terms.moves[row + 1] = prices[row + 1] - prices[row]
     for row in range(rows):
         price, move = prices[row], terms.moves[row]
-        suspects += abs(move) > suspicious
+        suspects += abs(move) > smaller(wild, abs(price) / 2)
         terms.prices[row], terms.directions[row] = price, _beyond_rounding(move, price)
-        terms.half_spreads[row] = 0.0
     if suspects:
         return False
-    while rows > 1 and terms.directions[rows - 1] == 0:
-        rows -= 1
-    last_move = terms.directions[rows - 1]
-    bounce.last_move = with_move(recent_of(bounce), last_move, usual_move(bounce)).last_move
+    for row in range(rows):
+        terms.half_spreads[row], terms.reversions[row] = half_spread, reversion
+        terms.last_moves[row] = clip(terms.directions[row], usual) + 0.0
+    # As integers, the moves are chosen between without a branch.
+    words, last = terms.last_moves.view(np.int64), np.float64(bounce.last_move).view(np.int64)
+    for row in range(rows):
+        last = words[row] | (last & -np.int64(words[row] == 0))
+        words[row] = last
+    bounce.last_move = terms.last_moves[rows - 1]
     return True
 
 
@@ -100,7 +105,7 @@ def read_prices(
     previous = market.last_price if market.samples else prices[0]
     row, is_rebased = np.uint64(0), len(rebase) > 0
     is_learning = market.samples < STUDIED_SAMPLES or market.samples // STRETCH % STUDY_PERIOD == 0
-    is_plain = not (is_learning or is_rebased or bounce.half_spread)
+    is_plain = not (is_learning or is_rebased)
     if is_plain and _read_calm_prices(prices[:rows], previous, bounce, terms):
         return rows
     while np.int64(row) < rows:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import Floats, Integers
 from evaluator_service.core.limits import check_size, missing_pair
@@ -57,6 +58,16 @@ def _dominators(values: Floats, tolerances: Floats, among: Integers) -> Integers
     found = np.full(len(among), _NOBODY)
     _find_dominators(levels, order, np.empty_like(order), found)
     return np.where(found == _NOBODY, _NOBODY, among[found])
+
+
+def _earned_dominators(
+    values: Floats, tolerances: Floats, among: Integers, stands: NDArray[np.bool_]
+) -> Integers:
+    """The same, except that a gain which no order could have earned dominates none that stands."""
+    found, standing = _dominators(values, tolerances, among), stands[among]
+    if standing.any() and not standing.all():
+        found[standing] = _dominators(values, tolerances, among[standing])
+    return found
 
 
 def _tabulate(standings: Iterable[Standing]) -> list[list[Standing]]:
@@ -139,11 +150,14 @@ def rate(standings: Iterable[Standing]) -> Rating:
     names = [row[0].approach for row in table]
     everyone = np.arange(len(table))
 
-    dominators = _dominators(figures["net_profit"], figures["tolerance"], everyone)
+    objections = [next(filter(None, (e.objection for e in row)), None) for row in table]
+    stands = np.array([not objection for objection in objections])
+
+    dominators = _earned_dominators(figures["net_profit"], figures["tolerance"], everyone, stands)
     by_gain = dominators == _NOBODY
     c_i = figures["trend_slope"] / np.log10(np.maximum(figures["trend_residual"], 10))
     slack = figures["tolerance"] / figures["samples"] + _C_I_TOLERANCE * np.abs(c_i)
-    dominators[by_gain] = _dominators(c_i, slack, everyone[by_gain])
+    dominators[by_gain] = _earned_dominators(c_i, slack, everyone[by_gain], stands)
 
     order, scores = everyone, _mfp(table)
     if scores:
@@ -152,7 +166,6 @@ def rate(standings: Iterable[Standing]) -> Rating:
 
     met = figures["conditions_met"].sum(axis=1).astype(int).tolist()
     passed_by_gain, beaten_by = by_gain.tolist(), dominators.tolist()
-    objections = [next(filter(None, (e.objection for e in row)), None) for row in table]
     approaches = [
         RatedApproach(
             name=names[row],

@@ -163,5 +163,4 @@ class Course(NamedTuple):
     positions: Floats  # Likewise, in the first sample's units.
     prices: Floats
     moves: Floats  # Of one such unit.
-    daily_gains: Floats  # approaches × days: as each day starts, the gain of the one before.
     orders: NDArray[np.void]  # Of a lone approach.

@@ -70,17 +70,6 @@ class _Shared(NamedTuple):
     notes: list[str]
 
 
-class _Trades(NamedTuple):
-    total: int
-    wins: int
-    losses: int
-    profit: float
-    loss: float
-    largest_win: float
-    largest_loss: float
-    open: OpenTrade | None
-
-
 def final_percentage(gain: float, min_gain: float, max_gain: float) -> float | None:
     """FP = 100·(G − G_min) / (G_max − G_min), the paper's equation 5."""
     span = max_gain - min_gain
@@ -160,31 +149,110 @@ def _ratio(numerator: float, denominator: float) -> float | None:
     return numerator / denominator if denominator else None
 
 
-def _trades(ledger: Any, net: float) -> _Trades:
+def _write_costs(report: Report, ledger: Any, shared: _Shared) -> None:
+    market, costs = shared.market, shared.market.costs
+    traded_value = costs.point_value * ledger.traded_value
+    report.total_commission = 0.0 - (costs.commission or 0) * ledger.turnover
+    report.total_bps_fees = 0.0 - (costs.cost_bps or 0) * 1e-4 * traded_value
+    report.total_order_fees = 0.0 - (market.fee_per_order or 0) * ledger.orders
+    report.total_fill_fees = 0.0 - ledger.fill_fees
+    report.total_funding = 0.0 - ledger.funding
+    report.total_borrowing = 0.0 - ledger.borrowing
+    fees = report.total_commission + report.total_bps_fees + report.total_order_fees
+    carry = report.total_funding + report.total_borrowing
+    report.total_cost = fees + report.total_fill_fees + carry
+    report.total_slippage = 0.0 - ledger.slippage
+    report.total_dividends = ledger.dividends
+    gross = report.net_profit - report.total_cost + ledger.slippage
+    report.gain_before_costs = gross = _settle(gross, ledger.tolerance - TOLERANCE * fees)
+    report.before_costs = not (shared.has_costs or ledger.filled or ledger.fill_fees or carry)
+    report.turnover, report.orders = ledger.turnover, ledger.orders
+    report.break_even_cost = _ratio(gross + carry, ledger.turnover)
+    report.break_even_cost_bps = _ratio(1e4 * (gross + carry), traded_value)
+
+
+def _write_trades(report: Report, ledger: Any) -> None:
     """The closed trades, and the open one marked to the last price."""
-    gain = _settle(net - ledger.settled, ledger.tolerance) if ledger.position else 0.0
+    net, position = report.net_profit, ledger.position
+    gain = _settle(net - ledger.settled, ledger.tolerance) if position else 0.0
     won, lost = (gain, 0.0) if gain > 0 else (0.0, gain)
-    still_open = OpenTrade(ledger.position, ledger.entry_index, ledger.entry_price, gain)
-    return _Trades(
-        ledger.closed_trades + (ledger.position != 0),
-        ledger.wins + (gain > 0),
-        ledger.losses + (gain < 0),
-        ledger.profit + ledger.profit_error + won,
-        lost - (ledger.loss + ledger.loss_error),
-        max(ledger.largest_win, won),
-        min(-ledger.largest_loss, lost),
-        still_open if ledger.position else None,
+    report.open_trade = (
+        OpenTrade(position, ledger.entry_index, ledger.entry_price, gain) if position else None
+    )
+    report.trades = ledger.closed_trades + (position != 0)
+    report.winning_trades = wins = ledger.wins + (gain > 0)
+    report.losing_trades = losses = ledger.losses + (gain < 0)
+    report.gross_profit = profit = ledger.profit + ledger.profit_error + won
+    report.gross_loss = loss = lost - (ledger.loss + ledger.loss_error)
+    report.percent_profitable = _ratio(wins, wins + losses)
+    report.profit_factor = math.inf if wins and not losses else _ratio(profit, -loss)
+    report.profit_per_trade = _ratio(net, report.trades)
+    report.average_win, report.average_loss = _ratio(profit, wins), _ratio(loss, losses)
+    report.largest_win = max(ledger.largest_win, won) or None
+    report.largest_loss = min(-ledger.largest_loss, lost) or None
+    report.samples_long, report.samples_short = ledger.samples_long, ledger.samples_short
+    report.samples_flat = report.samples - ledger.samples_long - ledger.samples_short
+
+
+def _write_drawdown(report: Report, ledger: Any) -> None:
+    report.max_drawdown, report.drawdown_peak = ledger.max_drawdown, ledger.drawdown_peak
+    report.drawdown_samples = ledger.drawdown_end - ledger.drawdown_peak
+    report.drawdown_samples_to_trough = ledger.drawdown_trough - ledger.drawdown_peak
+    report.drawdown_days = ledger.drawdown_days
+    report.drawdown_recovered = ledger.drawdown_trough <= ledger.peak_at
+    is_under_water = ledger.peak_at < report.samples
+    report.current_drawdown = ledger.peak - report.net_profit if is_under_water else 0.0
+    report.underwater_samples = ledger.underwater_samples
+    report.underwater_days = ledger.underwater_days
+
+
+def _write_steadiness(report: Report, ledger: Any) -> None:
+    """The paper's c_I = a / log10(s), and the ratios of daily gains."""
+    net, residual, tolerance = report.net_profit, ledger.residual, ledger.tolerance
+    report.trend_slope = slope = ledger.slope + ledger.slope_change if report.samples > 1 else 0.0
+    report.trend_intercept = net - ledger.above_trend - slope * report.samples
+    report.trend_residual = residual
+    report.c_i = slope / math.log10(residual) if residual > 1 + max(tolerance, TOLERANCE) else None
+    today = net - ledger.day_open
+    squares = ledger.day_squares + today * today
+    loss_squares = ledger.day_loss_squares + (today * today if today < 0 else 0.0)
+    report.sharpe_ratio, report.sortino_ratio = sharpe_and_sortino(
+        net, squares, loss_squares, report.days, report.days_a_year, tolerance
     )
 
 
-def _conditions(ledger: Any, net: float, trades: _Trades, limits: Criteria) -> list[Condition]:
+def _write_doubts(report: Report, ledger: Any, shared: _Shared) -> None:
+    net, tolerance, sums = report.net_profit, ledger.tolerance, shared.sums
+    moves = sums.samples - (sums.unexamined_samples or 1)
+    report.late_net_profit = _settle(net + ledger.lateness, tolerance)
+    report.hidden_spread = shared.evidence.half_spread
+    after_spread = _settle(net - unpaid_spread(ledger, shared.evidence), tolerance)
+    report.net_profit_after_spread = after_spread
+    report.average_position = ledger.exposure / sums.split_factor / moves if moves else 0.0
+    report.holding_profit = _settle(report.average_position * sums.holding_gain, tolerance)
+    report.hit_rate = _ratio(ledger.hits, ledger.hits + ledger.misses)
+    report.objection = objection(ledger, net, after_spread, shared.evidence)
+
+
+def _write_market(report: Report, shared: _Shared) -> None:
+    market, sums = shared.market, shared.sums
+    report.dataset, report.currency = market.name, market.currency or None
+    report.samples, report.days, report.days_a_year = sums.samples, sums.days, shared.days_a_year
+    report.position_limit = shared.position_limit
+    report.position_limit_assumed = shared.position_limit_assumed
+    report.max_gain, report.max_gain_given = shared.max_gain, market.max_gain is not None
+    report.min_gain, report.min_gain_given = shared.min_gain, market.min_gain is not None
+    report.flat_final_percentage = final_percentage(0.0, shared.min_gain, shared.max_gain)
+    report.wild_prices, report.bad_quotes = sums.wild_prices, sums.bad_quotes
+    report.last_price_in_doubt, report.fingerprint = shared.in_doubt, shared.fingerprint
+
+
+def _conditions(report: Report, limits: Criteria) -> list[Condition]:
     """The paper's Table 1. Money must clear its limit by more than rounding could."""
-    tolerance, depth, days = ledger.tolerance, ledger.max_drawdown, ledger.drawdown_days
-    deepest = net * limits.max_drawdown_fraction
-    share = _ratio(trades.wins, trades.wins + trades.losses)
-    factor = math.inf if trades.wins and not trades.losses else _ratio(trades.profit, -trades.loss)
-    surplus = trades.profit + limits.profit_factor * trades.loss
-    each = _ratio(net, trades.total)
+    net, tolerance, depth = report.net_profit, report.tolerance, report.max_drawdown
+    days, deepest = report.drawdown_days, net * limits.max_drawdown_fraction
+    share, factor, each = report.percent_profitable, report.profit_factor, report.profit_per_trade
+    surplus = report.gross_profit + limits.profit_factor * report.gross_loss
     return [
         Condition("net_profit", net, limits.net_profit, net > limits.net_profit + tolerance),
         Condition("max_drawdown", depth, deepest, depth < deepest - tolerance),
@@ -199,134 +267,42 @@ def _conditions(ledger: Any, net: float, trades: _Trades, limits: Criteria) -> l
             "profit_factor",
             factor,
             limits.profit_factor,
-            factor is not None and surplus > max(tolerance, TOLERANCE * trades.profit),
+            factor is not None and surplus > max(tolerance, TOLERANCE * report.gross_profit),
         ),
         Condition(
             "profit_per_trade",
             each,
             limits.profit_per_trade,
-            each is not None and net > limits.profit_per_trade * trades.total + tolerance,
+            each is not None and net > limits.profit_per_trade * report.trades + tolerance,
         ),
     ]
 
 
-def _report(approach: str, ledger: Any, shared: _Shared) -> Report:
-    market, sums, tolerance = shared.market, shared.sums, ledger.tolerance
-    samples = sums.samples
-    net = _settle(ledger.gain + ledger.gain_error, tolerance)
-    traded_value = market.costs.point_value * ledger.traded_value
-    commission = (market.costs.commission or 0) * ledger.turnover
-    bps_fees = (market.costs.cost_bps or 0) * 1e-4 * traded_value
-    order_fees = (market.fee_per_order or 0) * ledger.orders
-    fees, carry = (
-        commission + bps_fees + order_fees + ledger.fill_fees,
-        ledger.funding + ledger.borrowing,
-    )
-    gross = _settle(net + (fees + carry) + ledger.slippage, tolerance + TOLERANCE * abs(fees))
-    trades = _trades(ledger, net)
-    conditions = _conditions(ledger, net, trades, shared.criteria)
-    met = sum([condition.passed for condition in conditions])
-    today = net - ledger.day_open
-    squares = ledger.day_squares + today * today
-    loss_squares = ledger.day_loss_squares + (today * today if today < 0 else 0.0)
-    sharpe, sortino = sharpe_and_sortino(
-        net, squares, loss_squares, sums.days, shared.days_a_year, tolerance
-    )
-    slope = ledger.slope + ledger.slope_change if samples > 1 else 0.0
-    residual = ledger.residual
-    c_i = slope / math.log10(residual) if residual > 1 + max(tolerance, TOLERANCE) else None
-    before_costs = not (shared.has_costs or ledger.filled or ledger.fill_fees or carry)
-
-    after_spread = _settle(net - unpaid_spread(ledger, shared.evidence), tolerance)
-    doubt = objection(ledger, net, after_spread, shared.evidence)
-    moves = samples - (sums.unexamined_samples or 1)
-    average_position = ledger.exposure / sums.split_factor / moves if moves else 0.0
-
-    notes = [] if doubt is None else [_OBJECTIONS[doubt]]
-    if before_costs:
+def _notes(report: Report) -> list[str]:
+    notes = [] if report.objection is None else [_OBJECTIONS[report.objection]]
+    if report.before_costs:
         notes.append(_BEFORE_COSTS)
-    if c_i is None:
+    if report.c_i is None:
         notes.append(_NO_C_I)
-    if residual < 10 - tolerance:
+    if report.trend_residual < 10 - report.tolerance:
         notes.append(_SMALL_RESIDUAL)
-    notes += shared.notes
+    return notes
 
-    return Report(
-        approach=approach,
-        dataset=market.name,
-        samples=samples,
-        days=sums.days,
-        before_costs=before_costs,
-        net_profit=net,
-        gain_before_costs=gross,
-        total_cost=0.0 - (fees + carry),
-        total_slippage=0.0 - ledger.slippage,
-        turnover=ledger.turnover,
-        break_even_cost=_ratio(gross - carry, ledger.turnover),
-        break_even_cost_bps=_ratio(1e4 * (gross - carry), traded_value),
-        samples_long=ledger.samples_long,
-        samples_short=ledger.samples_short,
-        samples_flat=samples - ledger.samples_long - ledger.samples_short,
-        trades=trades.total,
-        winning_trades=trades.wins,
-        losing_trades=trades.losses,
-        gross_profit=trades.profit,
-        gross_loss=trades.loss,
-        percent_profitable=conditions[3].value,
-        profit_factor=conditions[4].value,
-        profit_per_trade=conditions[5].value,
-        average_win=_ratio(trades.profit, trades.wins),
-        average_loss=_ratio(trades.loss, trades.losses),
-        largest_win=trades.largest_win or None,
-        largest_loss=trades.largest_loss or None,
-        open_trade=trades.open,
-        max_drawdown=ledger.max_drawdown,
-        drawdown_peak=ledger.drawdown_peak,
-        drawdown_samples=ledger.drawdown_end - ledger.drawdown_peak,
-        drawdown_samples_to_trough=ledger.drawdown_trough - ledger.drawdown_peak,
-        drawdown_days=ledger.drawdown_days,
-        drawdown_recovered=ledger.drawdown_trough <= ledger.peak_at,
-        current_drawdown=ledger.peak - net if ledger.peak_at < samples else 0.0,
-        underwater_samples=ledger.underwater_samples,
-        underwater_days=ledger.underwater_days,
-        trend_slope=slope,
-        trend_intercept=net - ledger.above_trend - slope * samples,
-        trend_residual=residual,
-        c_i=c_i,
-        sharpe_ratio=sharpe,
-        sortino_ratio=sortino,
-        position_limit=shared.position_limit,
-        position_limit_assumed=shared.position_limit_assumed,
-        max_gain=shared.max_gain,
-        min_gain=shared.min_gain,
-        max_gain_given=market.max_gain is not None,
-        min_gain_given=market.min_gain is not None,
-        final_percentage=final_percentage(net, shared.min_gain, shared.max_gain),
-        flat_final_percentage=final_percentage(0.0, shared.min_gain, shared.max_gain),
-        conditions=conditions,
-        conditions_met=met,
-        applicable=met == len(conditions) and doubt is None,
-        tolerance=tolerance,
-        fingerprint=shared.fingerprint,
-        notes=notes,
-        objection=doubt,
-        late_net_profit=_settle(net + ledger.lateness, tolerance),
-        hidden_spread=shared.evidence.half_spread,
-        net_profit_after_spread=after_spread,
-        average_position=average_position,
-        holding_profit=_settle(average_position * sums.holding_gain, tolerance),
-        hit_rate=_ratio(ledger.hits, ledger.hits + ledger.misses),
-        orders=ledger.orders,
-        total_commission=0.0 - commission,
-        total_bps_fees=0.0 - bps_fees,
-        total_order_fees=0.0 - order_fees,
-        total_fill_fees=0.0 - ledger.fill_fees,
-        total_funding=0.0 - ledger.funding,
-        total_borrowing=0.0 - ledger.borrowing,
-        total_dividends=ledger.dividends,
-        currency=market.currency or None,
-        days_a_year=shared.days_a_year,
-        wild_prices=sums.wild_prices,
-        bad_quotes=sums.bad_quotes,
-        last_price_in_doubt=shared.in_doubt,
-    )
+
+def _report(approach: str, ledger: Any, shared: _Shared) -> Report:
+    # Setting the fields one by one is several times quicker than a call with so many keywords.
+    report = Report.__new__(Report)
+    report.approach, report.tolerance = approach, ledger.tolerance
+    report.net_profit = _settle(ledger.gain + ledger.gain_error, ledger.tolerance)
+    report.final_percentage = final_percentage(report.net_profit, shared.min_gain, shared.max_gain)
+    _write_market(report, shared)
+    _write_costs(report, ledger, shared)
+    _write_trades(report, ledger)
+    _write_drawdown(report, ledger)
+    _write_steadiness(report, ledger)
+    _write_doubts(report, ledger, shared)
+    report.conditions = _conditions(report, shared.criteria)
+    report.conditions_met = sum([condition.passed for condition in report.conditions])
+    report.applicable = report.conditions_met == len(report.conditions) and not report.objection
+    report.notes = _notes(report) + shared.notes
+    return report

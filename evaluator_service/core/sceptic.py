@@ -17,6 +17,8 @@ from ticktree.results import BOUNCE, LOOK_AHEAD
 
 # Orders among so many first samples, before any bounce is proven, pay the last estimate of it.
 EARLY_SAMPLES = 4096
+# Bounce undoes at most half of a move, on average. It seems more where prices often repeat.
+MOST_REVERSION = 0.5
 # Costs that come to this share of the estimate are taken to be the spread, already charged.
 COVERED_SHARE = 0.75
 # With no more samples a day than this, moves that reverse are no proof of a spread.
@@ -36,8 +38,8 @@ _CONTEXTS = 2**CONTEXT_MOVES - 1
 
 @step
 def hidden_half_spread(half_spread: float, reversion: float) -> float:
-    """Bounce undoes at most half of a move. Beyond that, leaving out zeros has swollen it."""
-    return half_spread / larger(2 * reversion, 1.0)
+    """The estimate, less what leaving out the moves of zero has added to it."""
+    return half_spread / larger(reversion / MOST_REVERSION, 1.0)
 
 
 @step
@@ -48,13 +50,14 @@ def note_unpriced_order(
 
     It would pay half of the spread from the unseen mid. After a fall the price is probably the bid,
     so a purchase has also been given the way from there to the mid: that is its `bounce_gain`.
+    After a large fall that way is long, and the spread must then be as wide.
     """
     estimate, traded = terms.half_spreads[row], abs(bought)
     if estimate > 0:
-        half_spread = hidden_half_spread(estimate, terms.reversions[row])
-        above_mid = terms.reversions[row] * terms.last_moves[row]
-        ledger.spread_cost += traded * half_spread
-        ledger.bounce_gain -= bought * smaller(larger(above_mid, -half_spread), half_spread)
+        reversion = terms.reversions[row]
+        bounce_gain = -bought * smaller(reversion, MOST_REVERSION) * terms.last_moves[row]
+        ledger.spread_cost += larger(traded * hidden_half_spread(estimate, reversion), bounce_gain)
+        ledger.bounce_gain += bounce_gain
         ledger.spread_paid += traded * (terms.fees[row] + terms.slips[row])
     elif estimate == 0 and first + np.int64(row) < EARLY_SAMPLES:
         ledger.early_units += traded
@@ -140,9 +143,9 @@ def unpaid_spread(ledger: Any, market: MarketEvidence) -> float:
         return 0.0
     spread, bounce, paid = ledger.spread_cost, ledger.bounce_gain, ledger.spread_paid
     if market.half_spread:
-        early = ledger.early_units * market.half_spread
-        spread += early
-        bounce += min(max(market.reversion * ledger.early_fading, -early), early)
+        early = min(market.reversion, MOST_REVERSION) * ledger.early_fading
+        spread += max(ledger.early_units * market.half_spread, early)
+        bounce += early
         paid += ledger.early_paid
     if market.samples_a_day <= SLOW_SAMPLES_A_DAY:
         spread = min(spread, bounce)  # Only orders that live on the reversals are charged.

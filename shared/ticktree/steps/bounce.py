@@ -105,11 +105,16 @@ def renewal(bounce: Record) -> int:
 
 
 @step
+def clip(move: float, usual: float) -> float:
+    highest = CLIP * usual
+    lowered = move if move < highest else highest
+    return lowered if lowered > -highest else -highest
+
+
+@step
 def with_move(recent: Recent, move: float, usual: float) -> Recent:
     """A move of zero changes nothing."""
-    size, highest, most = abs(move), CLIP * usual, USUAL_MOVE_CLIP * usual
-    clipped = move if move < highest else highest
-    clipped = clipped if clipped > -highest else -highest
+    size, most, clipped = abs(move), USUAL_MOVE_CLIP * usual, clip(move, usual)
     product = clipped * recent.last_move
     return Recent(
         recent.moves + (move != 0.0),

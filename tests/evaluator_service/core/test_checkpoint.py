@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evaluator_service.core.checkpoint import restore
+from evaluator_service.core.checkpoint import restore, save
+from ticktree import layouts
+from numpy.lib.recfunctions import append_fields, drop_fields
 from evaluator_service.core.reports import build_reports
 from ticktree import Costs, Criteria, DataLoss, Dataset, InvalidInput, TicktreeError, Unsupported
 from ticktree_lab import evaluate
@@ -21,6 +23,7 @@ DATASET = Dataset(
     times=[(1_700_000_000 + 50_000 * row) * 10**9 for row in range(6)],
 )
 MARKET, SAMPLES = DATASET.split()
+TODAYS = save(restore(MARKET, SAVED))
 
 
 def finish(saved):
@@ -58,6 +61,26 @@ def test_other_costs_are_refused():
         restore(replace(MARKET, costs=Costs()), SAVED)
 
 
+@pytest.mark.parametrize(
+    "term", [{"fee_per_order": 1}, {"borrow_rate": 0.1}, {"day_end": "17:00 America/New_York"}]
+)
+def test_other_terms_are_refused(term):
+    with pytest.raises(InvalidInput, match="another data set"):
+        restore(replace(MARKET, **term), SAVED)
+
+
+def test_a_field_that_a_checkpoint_lacks_gets_its_default_and_a_newer_one_is_refused():
+    market_state, ledgers = restore(MARKET, SAVED).accounts
+
+    def with_ledgers(changed):
+        content = b"".join([TODAYS[:24], *layouts.dump(market_state, changed)])
+        return content + zlib.crc32(content).to_bytes(4, "little")
+
+    assert finish(with_ledgers(drop_fields(ledgers, "fill_fees", usemask=False))) == finish(SAVED)
+    with pytest.raises(Unsupported, match="newer release"):
+        restore(MARKET, with_ledgers(append_fields(ledgers, "tax", [1.0, 2.0], usemask=False)))
+
+
 def test_every_flipped_byte_and_every_cut_is_noticed():
     for place in range(len(SAVED)):
         for damaged in (
@@ -70,11 +93,13 @@ def test_every_flipped_byte_and_every_cut_is_noticed():
 
 @settings(max_examples=500)
 @given(
-    st.integers(3, len(SAVED) // 8 - 1),
+    st.sampled_from([SAVED, TODAYS]),
+    st.integers(0, 10**6),
     st.binary(min_size=8, max_size=8) | st.sampled_from([b"\xff" * 8, bytes(8), b"\x7f" * 8]),
 )
-def test_nonsense_under_a_good_checksum_is_refused_or_harmless(word, value):
-    content = SAVED[: 8 * word] + value + SAVED[8 * word + 8 : -4]
+def test_nonsense_under_a_good_checksum_is_refused_or_harmless(saved, place, value):
+    start = 24 + place % (len(saved) - 36)
+    content = saved[:start] + value + saved[start + 8 : -4]
     try:
         reports = finish(content + zlib.crc32(content).to_bytes(4, "little"))
     except TicktreeError:

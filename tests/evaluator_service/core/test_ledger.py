@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from evaluator_service.core import checkpoint
 from evaluator_service.core.dataset_state import DatasetState
-from evaluator_service.core.history import daily_gains, history
+from evaluator_service.core.history import history
 from evaluator_service.core.reports import build_reports
 from tests.evaluator_service.samples import simulated
 from ticktree import Costs, Criteria, Dataset
@@ -98,6 +98,48 @@ def test_batching_and_checkpoints_change_no_bit(seed, cuts):
     assert build_reports(pieces, Criteria()) == build_reports(whole, Criteria())
 
 
+def test_cuts_change_no_bit_of_a_long_and_rough_series():
+    """Long enough for every short cut that the kernels take, with ties, bounce and wild prices."""
+    rng, rows = np.random.default_rng(0), 90_000
+    prices = np.round(500 + rng.normal(0, 0.01, rows).cumsum() + rng.choice([0, 0.01], rows), 2)
+    moves = np.diff(prices, append=prices[-1])
+    wild = rng.choice(rows - 2, 12) + 1
+    prices[wild] *= 10
+    positions = {
+        "fading": -np.sign(np.roll(moves, 1)),
+        "following": np.sign(np.roll(moves, 1)),
+        "peeking later": np.where(np.arange(rows) < 3000, 1, np.sign(moves)),
+    }
+    market, samples = Dataset("x", prices, positions, Costs(commission=0.001)).split()
+    whole, pieces = DatasetState(market), DatasetState(market)
+    whole.add(samples)
+    for start, stop in pairwise([0, *sorted([*rng.choice(rows, 400), *wild + 1]), rows]):
+        pieces.add(samples[start:stop])
+    assert checkpoint.save(pieces) == checkpoint.save(whole)
+
+    reports = build_reports(whole, Criteria())
+    assert [report.objection for report in reports] == ["bounce", None, "look-ahead"]
+    curve = history(Dataset("x", prices, positions, market.costs), "following").gain
+    depths = np.maximum.accumulate(np.append(0, curve))[1:] - curve
+    assert reports[1].max_drawdown == pytest.approx(depths.max())
+    trough = reports[1].drawdown_peak + reports[1].drawdown_samples_to_trough
+    assert trough == 1 + np.argmax(depths > depths.max() - 1e-7)
+
+
+@pytest.mark.parametrize("borrow_rate", [0, 3])
+def test_long_bounds_equal_a_plain_programme(borrow_rate):
+    rng, sides = np.random.default_rng(1), np.array([-1, 0, 1])
+    prices, spreads = 100 + rng.normal(0, 1, 1500).cumsum() / 3, rng.uniform(0, 2, 1500)
+    best, worst = np.array([-np.inf, 0, -np.inf]), np.array([np.inf, 0, np.inf])
+    for before, price, spread in zip([prices[0], *prices], prices, spreads, strict=False):
+        held = sides * (price - before) - (sides < 0) * before * borrow_rate / 252
+        steps = held[:, None] - abs(sides[:, None] - sides) * spread / 2
+        best, worst = (best[:, None] + steps).max(axis=0), (worst[:, None] + steps).min(axis=0)
+    quotes = {"bids": prices - spreads / 2, "asks": prices + spreads / 2}
+    report = report_of(prices, np.ones(1500), borrow_rate=borrow_rate, **quotes)
+    assert (report.max_gain, report.min_gain) == pytest.approx((best.max(), worst.min()))
+
+
 def test_the_residual_is_accurate_on_a_long_and_nearly_straight_curve():
     rows = 2_000_000
     wobble = np.tile([1, -1, -1, 1], rows // 4) / 1024  # At right angles to every line.
@@ -152,9 +194,8 @@ def test_history_and_daily_figures_agree_with_numpy_across_blocks():
     closes = course.gain[np.flatnonzero(np.diff(dates, append=-1))]
     daily = np.diff(closes, prepend=0)
     assert course.daily_gains == pytest.approx(daily, abs=1e-6)
-    assert daily_gains(dataset)[:, 1] == pytest.approx(daily, abs=1e-6)
     assert course.day_starts.tolist() == np.flatnonzero(np.diff(dates, prepend=-1)).tolist()
-    yearly = daily.mean() * np.sqrt(365.25 * len(daily) / (dates[-1] - dates[0] + 1))
+    yearly = daily.mean() * np.sqrt(365.25 * (len(daily) - 1) / (dates[-1] - dates[0]))
     assert report.sharpe_ratio == pytest.approx(yearly / daily.std(ddof=1))
     assert report.sortino_ratio == pytest.approx(yearly / np.sqrt(np.mean(daily.clip(max=0) ** 2)))
 
