@@ -21,9 +21,23 @@ from evaluator_service.core.orders import (
     orders_of_positions,
 )
 from evaluator_service.core.prices import read_prices
-from evaluator_service.core.records import STRETCH, Course, FillLists, MarketColumns, Scratch, UnitTerms
+from evaluator_service.core.records import (
+    STRETCH,
+    Course,
+    FillLists,
+    MarketColumns,
+    Scratch,
+    UnitTerms,
+)
 from evaluator_service.core.sceptic import note_positions, note_surprises, review_suspicion
-from evaluator_service.core.unit_terms import add_to_digest, advance_bounds, close_stretch, price_holding, price_trading, weigh_trend
+from evaluator_service.core.unit_terms import (
+    add_to_digest,
+    advance_bounds,
+    close_stretch,
+    price_holding,
+    price_trading,
+    weigh_trend,
+)
 from ticktree.jit import Record, kernel, step, view_step
 
 # Room for the rows before a stretch, which also keeps the columns out of each other's cache sets.

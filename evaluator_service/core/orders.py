@@ -86,8 +86,8 @@ def _carry_of_fill(
     funding = (target - held) * terms.funding[row]
     shorter = larger(-target, 0.0) - larger(-held, 0.0)
     borrowing = shorter * terms.borrowing[row] * (lead / larger(terms.spans[row], lead))
-    ledger.funding += funding
-    ledger.borrowing += borrowing
+    ledger.fill_funding += funding
+    ledger.fill_borrowing += borrowing
     return float(funding + borrowing)
 
 

@@ -71,7 +71,11 @@ def _beyond_rounding(move: float, price: float) -> float:
 def _read_calm_prices(prices: Floats, previous: float, bounce: Record, terms: UnitTerms) -> bool:
     """The same as `read_prices` where it learns nothing, but only if no move might be wild."""
     rows, usual, suspects = len(prices), usual_move(bounce), 0
-    half_spread, reversion, wild = bounce.half_spread, bounce.reversion, WILD_MOVES * bounce.usual_move
+    half_spread, reversion, wild = (
+        bounce.half_spread,
+        bounce.reversion,
+        WILD_MOVES * bounce.usual_move,
+    )
     terms.moves[0] = prices[0] - previous
     for row in range(rows - 1):
         terms.moves[row + 1] = prices[row + 1] - prices[row]

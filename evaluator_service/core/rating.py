@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import Floats, Integers
 from evaluator_service.core.limits import check_size, missing_pair
@@ -60,14 +59,14 @@ def _dominators(values: Floats, tolerances: Floats, among: Integers) -> Integers
     return np.where(found == _NOBODY, _NOBODY, among[found])
 
 
-def _earned_dominators(
-    values: Floats, tolerances: Floats, among: Integers, stands: NDArray[np.bool_]
-) -> Integers:
-    """The same, except that a gain which no order could have earned dominates none that stands."""
-    found, standing = _dominators(values, tolerances, among), stands[among]
-    if standing.any() and not standing.all():
-        found[standing] = _dominators(values, tolerances, among[standing])
-    return found
+def _two_rounds(figures: dict[str, Floats], among: Integers) -> tuple[Integers, Integers]:
+    """For each of the rows `among`, one that dominates it in gain, and one that does in either."""
+    in_gain = _dominators(figures["net_profit"], figures["tolerance"], among)
+    c_i = figures["trend_slope"] / np.log10(np.maximum(figures["trend_residual"], 10))
+    slack = figures["tolerance"] / figures["samples"] + _C_I_TOLERANCE * np.abs(c_i)
+    in_either = in_gain.copy()
+    in_either[in_gain == _NOBODY] = _dominators(c_i, slack, among[in_gain == _NOBODY])
+    return in_gain, in_either
 
 
 def _tabulate(standings: Iterable[Standing]) -> list[list[Standing]]:
@@ -151,13 +150,12 @@ def rate(standings: Iterable[Standing]) -> Rating:
     everyone = np.arange(len(table))
 
     objections = [next(filter(None, (e.objection for e in row)), None) for row in table]
-    stands = np.array([not objection for objection in objections])
-
-    dominators = _earned_dominators(figures["net_profit"], figures["tolerance"], everyone, stands)
-    by_gain = dominators == _NOBODY
-    c_i = figures["trend_slope"] / np.log10(np.maximum(figures["trend_residual"], 10))
-    slack = figures["tolerance"] / figures["samples"] + _C_I_TOLERANCE * np.abs(c_i)
-    dominators[by_gain] = _earned_dominators(c_i, slack, everyone[by_gain], stands)
+    in_gain, dominators = _two_rounds(figures, everyone)
+    by_gain, candidates = in_gain == _NOBODY, everyone[dominators == _NOBODY]
+    # A gain that no order could have earned keeps no other approach from being the best.
+    standing = np.flatnonzero([not objection for objection in objections])
+    if 0 < len(standing) < len(everyone):
+        candidates = standing[_two_rounds(figures, standing)[1] == _NOBODY]
 
     order, scores = everyone, _mfp(table)
     if scores:
@@ -180,7 +178,8 @@ def rate(standings: Iterable[Standing]) -> Rating:
         )
         for rank, row in enumerate(order.tolist(), 1)
     ]
-    candidates = (approach for approach in approaches if approach.efficient_by_c_i)
-    leader = max(candidates, key=lambda each: (not each.objection, each.conditions_met))
+    running = {names[row] for row in candidates.tolist()}
+    in_order = (approach for approach in approaches if approach.name in running)
+    leader = max(in_order, key=lambda approach: approach.conditions_met)
     best, nearest = (leader.name, None) if leader.applicable else (None, leader.name)
     return Rating(approaches, best, nearest, flat_mfp=scores[2] if scores else None)

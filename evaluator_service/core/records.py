@@ -64,6 +64,7 @@ MARKET = np.dtype(
 AMOUNTS = (
     *("position", "earlier_position", "largest_position", "gain", "gain_error", "tolerance"),
     *("turnover", "traded_value", "slippage", "fill_fees", "funding", "borrowing", "dividends"),
+    *("fill_funding", "fill_borrowing"),  # What the times of fills change of those two.
     *("slope", "slope_change", "above_trend", "residual"),
     *("peak", "max_drawdown"),
     *("settled", "profit", "profit_error", "loss", "loss_error", "largest_win", "largest_loss"),

@@ -156,8 +156,8 @@ def _write_costs(report: Report, ledger: Any, shared: _Shared) -> None:
     report.total_bps_fees = 0.0 - (costs.cost_bps or 0) * 1e-4 * traded_value
     report.total_order_fees = 0.0 - (market.fee_per_order or 0) * ledger.orders
     report.total_fill_fees = 0.0 - ledger.fill_fees
-    report.total_funding = 0.0 - ledger.funding
-    report.total_borrowing = 0.0 - ledger.borrowing
+    report.total_funding = 0.0 - ledger.funding - ledger.fill_funding
+    report.total_borrowing = 0.0 - ledger.borrowing - ledger.fill_borrowing
     fees = report.total_commission + report.total_bps_fees + report.total_order_fees
     carry = report.total_funding + report.total_borrowing
     report.total_cost = fees + report.total_fill_fees + carry

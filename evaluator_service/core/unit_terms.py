@@ -22,7 +22,9 @@ def weigh_trend(first: int, rows: int, terms: UnitTerms) -> None:
 
 
 @step
-def _advance_bounds(market: Record, rows: int, may_be_flat: bool, is_borrowing: bool, terms: UnitTerms) -> None:
+def _advance_bounds(
+    market: Record, rows: int, may_be_flat: bool, is_borrowing: bool, terms: UnitTerms
+) -> None:
     """While the programmes' steps keep the loop waiting, it also sums the gain of holding."""
     long, flat, short = market.best.long, market.best.flat, market.best.short
     worst_long, worst_short = market.worst.long, market.worst.short
@@ -33,7 +35,10 @@ def _advance_bounds(market: Record, rows: int, may_be_flat: bool, is_borrowing: 
         long_to_short, short_to_long = move - 2 * cost, short_loss + 2 * cost
         holding += units * move
         was_long, was_short = long + move, short - short_loss
-        long, short = larger(was_long, short - short_to_long), larger(was_short, long + long_to_short)
+        long, short = (
+            larger(was_long, short - short_to_long),
+            larger(was_short, long + long_to_short),
+        )
         if may_be_flat:
             long, short = larger(long, flat - cost), larger(short, flat - cost)
             if is_borrowing:

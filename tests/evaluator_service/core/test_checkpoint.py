@@ -5,12 +5,20 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.recfunctions import append_fields, drop_fields
 
 from evaluator_service.core.checkpoint import restore, save
-from ticktree import layouts
-from numpy.lib.recfunctions import append_fields, drop_fields
 from evaluator_service.core.reports import build_reports
-from ticktree import Costs, Criteria, DataLoss, Dataset, InvalidInput, TicktreeError, Unsupported
+from ticktree import (
+    Costs,
+    Criteria,
+    DataLoss,
+    Dataset,
+    InvalidInput,
+    TicktreeError,
+    Unsupported,
+    layouts,
+)
 from ticktree_lab import evaluate
 
 # Saved after the first four of these samples. Every later release must go on from it.

@@ -31,7 +31,9 @@ def tenths(lowest, highest):
 
 # A sample's price, and the quantity, price and fee of each fill that led up to it.
 FILL = st.tuples(tenths(-4, 4).filter(bool), tenths(990, 1010), tenths(-5, 20))
-SAMPLES = st.lists(st.tuples(tenths(990, 1010), st.lists(FILL, max_size=4)), min_size=1, max_size=12)
+SAMPLES = st.lists(
+    st.tuples(tenths(990, 1010), st.lists(FILL, max_size=4)), min_size=1, max_size=12
+)
 
 
 def cash_ledger(samples):
@@ -144,7 +146,9 @@ def test_trades_show_the_real_prices_and_times():
     fills = Fills(times, [2, -3, 1], [100.5, 101.5, 103.5], [2, 3, 1])
     trades = history(Dataset("x", [100, 101, 102, 103, 104], times=DATES, fills=fills)).trades
     frame = trades.to_frame()
-    assert frame.select("entry_index", "exit_index", "entry_price", "exit_price", "gain").rows() == [
+    assert frame.select(
+        "entry_index", "exit_index", "entry_price", "exit_price", "gain"
+    ).rows() == [
         (1, 1, 100.5, 101.5, -2),
         (1, 3, 101.5, 103.5, -4),
     ]
@@ -160,7 +164,12 @@ def test_the_proportional_fee_is_on_the_price_really_paid():
 def test_round_trips_with_no_price_between_two_samples_pay_their_costs():
     fills = Fills(None, [5, -10, 5, 5, -5], rows=[1, 1, 1, 2, 2])
     report = report_of([100] * 3, None, Costs(commission=2, slippage=1), fills=fills)
-    assert (report.turnover, report.total_cost, report.total_slippage, report.trades) == (30, -60, -30, 3)
+    assert (report.turnover, report.total_cost, report.total_slippage, report.trades) == (
+        30,
+        -60,
+        -30,
+        3,
+    )
 
 
 def test_without_prices_the_fills_own_serve_and_the_report_says_so():
@@ -182,7 +191,9 @@ def test_funding_is_paid_on_the_position_held_at_its_time():
 
 def test_only_a_short_pays_for_borrowing_and_by_the_clock():
     times = START + DAY * np.array([0, 73, 146])
-    assert report_of([50] * 3, [-10, 10, 0], times=times, borrow_rate=0.05).net_profit == pytest.approx(-5)
+    assert report_of(
+        [50] * 3, [-10, 10, 0], times=times, borrow_rate=0.05
+    ).net_profit == pytest.approx(-5)
     fills = Fills([times[1] - 2 * DAY - 1, times[1] + 5 * DAY], [-730, 730], [50, 50])
     report = report_of([50] * 3, times=times + 1, fills=fills, borrow_rate=0.05)
     assert report.total_borrowing == pytest.approx(-35)
@@ -190,7 +201,9 @@ def test_only_a_short_pays_for_borrowing_and_by_the_clock():
 
 @pytest.mark.parametrize("side", [1, -1])
 def test_a_dividend_is_paid_to_a_long_and_by_a_short(side):
-    report = report_of([50, 50, 48, 48.5], np.array([100, 100, 100, 0]) * side, dividends=[0, 0, 2, nan])
+    report = report_of(
+        [50, 50, 48, 48.5], np.array([100, 100, 100, 0]) * side, dividends=[0, 0, 2, nan]
+    )
     assert (report.net_profit, report.total_dividends) == (50 * side, 200 * side)
     assert report.holding_profit == report.net_profit
 
@@ -205,7 +218,12 @@ def test_a_split_is_neither_a_loss_nor_a_trade(ratio):
     ):
         report = report_of(prices, splits=splits, **traded)
         assert (report.net_profit, report.holding_profit) == pytest.approx((50, 50))
-        assert (report.orders, report.trades, report.max_drawdown, report.open_trade) == (2, 1, 0, None)
+        assert (report.orders, report.trades, report.max_drawdown, report.open_trade) == (
+            2,
+            1,
+            0,
+            None,
+        )
         assert report.late_net_profit == pytest.approx(25)
 
 

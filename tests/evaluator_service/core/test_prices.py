@@ -27,7 +27,9 @@ def test_the_price_is_the_mid_beside_a_stale_last_price():
 
 @pytest.mark.parametrize("bid", [0, -1, nan, 0.01])
 def test_a_false_bid_is_no_loss(bid):
-    dataset = Dataset("x", None, [100, 100, 0], bids=[170, 170.5, bid], asks=[170.02, 170.52, 170.62])
+    dataset = Dataset(
+        "x", None, [100, 100, 0], bids=[170, 170.5, bid], asks=[170.02, 170.52, 170.62]
+    )
     report = evaluate(dataset).reports[0]
     assert (report.net_profit, report.bad_quotes) == (pytest.approx(58), 1)
     assert history(dataset).bad_quote_rows.tolist() == [2]
@@ -35,7 +37,7 @@ def test_a_false_bid_is_no_loss(bid):
 
 @pytest.mark.parametrize("first", [nan, 0])
 def test_samples_before_any_price_are_refused(first):
-    with pytest.raises(InvalidInput, match="Sample 0 .* no real quote or price"):
+    with pytest.raises(InvalidInput, match=r"Sample 0 .* no real quote or price"):
         report_of(None, [1, 1], bids=[first, 50], asks=[first, 51])
 
 
@@ -56,7 +58,7 @@ def test_a_print_one_percent_off_is_wild_once_the_usual_move_is_known():
     assert report_of(rough, np.ones(300)).wild_prices == 1
 
 
-@pytest.mark.parametrize("after", [[], [80.1], [80.1, 157.2], [130]])
+@pytest.mark.parametrize("after", [[], [80.1], [80.1, 157.2, 157.3], [130, 130.1]])
 def test_a_crash_is_booked_in_full(after):
     report = report_of([*YEN, 80, *after], np.ones(301 + len(after)))
     assert report.max_drawdown == pytest.approx(YEN.max() - 80)
@@ -69,7 +71,9 @@ def test_crude_oil_was_really_below_zero():
 
 
 def test_a_price_in_doubt_outlives_a_checkpoint():
-    dataset = Dataset("x", [*YEN[:50], 1572.5, *YEN[50:]], np.arange(301) % 3 - 1, Costs(cost_bps=1))
+    dataset = Dataset(
+        "x", [*YEN[:50], 1572.5, *YEN[50:]], np.arange(301) % 3 - 1, Costs(cost_bps=1)
+    )
     market, samples = dataset.split()
     state = DatasetState(market)
     state.add(samples[:51])
