@@ -199,9 +199,9 @@ class DatasetState:
         state, day_end = self.market_state[0], self.market.day_end
         prices, spreads, is_bad_quote = native(block.prices), NO_FLOATS, _NO_FLAGS
         if block.bids is not None and block.asks is not None:
-            quoted = [checks.with_gaps(name, getattr(block, name)) for name in _QUOTED]
+            given, bids, asks = [checks.with_gaps(name, getattr(block, name)) for name in _QUOTED]
             (prices, spreads), is_bad_quote = np.empty((2, len(block))), np.empty(len(block), bool)
-            follow_quotes(self.market_state, *quoted, prices, spreads, is_bad_quote)
+            follow_quotes(self.market_state, given, bids, asks, prices, spreads, is_bad_quote)
             if np.isnan(prices[0]):
                 raise InvalidInput(
                     f"Sample {self.samples} of data set {self.market.name!r} has no real quote or"
@@ -261,4 +261,5 @@ class DatasetState:
 def day_clock(times: Integers, day_end: str) -> Integers:
     """Each time's trading day as its midnight in UTC, or the nearest that a time can hold."""
     farthest = (2**63 - 1) // DAY
-    return trading_days(times, day_end).clip(-farthest, farthest) * DAY
+    clock: Integers = trading_days(times, day_end).clip(-farthest, farthest) * DAY
+    return clock

@@ -4,7 +4,10 @@ import hashlib
 import json
 import math
 from collections import namedtuple
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from evaluator_service.core.arithmetic import TOLERANCE
 from evaluator_service.core.dataset_state import DatasetState
@@ -22,11 +25,14 @@ from ticktree.datasets import Criteria, Market
 from ticktree.days import days_a_year
 from ticktree.results import BOUNCE, LOOK_AHEAD, Condition, OpenTrade, Report
 
-# Records as Python numbers, which are many times quicker to read than NumPy's.
-_Ledger: Any = namedtuple("_Ledger", LEDGER.names)  # type: ignore[misc]
-_MarketSums: Any = namedtuple("_MarketSums", MARKET.names)  # type: ignore[misc]
-_Bounce: Any = namedtuple("_Bounce", MARKET["bounce"].names)  # type: ignore[misc]
-_Quotes: Any = namedtuple("_Quotes", MARKET["quotes"].names)  # type: ignore[misc]
+
+def _reader(kind: np.dtype[Any]) -> Callable[[Any], Any]:
+    """Names a record's values as Python numbers, which are far quicker to read than NumPy's."""
+    return namedtuple("Record", kind.names or ())._make  # type: ignore[misc]
+
+
+_read_ledger, _read_market = _reader(LEDGER), _reader(MARKET)
+_read_bounce, _read_quotes = _reader(MARKET["bounce"]), _reader(MARKET["quotes"])
 
 _OBJECTIONS = {
     BOUNCE: "No order could have earned this gain: the prices bounce between an unseen bid and"
@@ -81,7 +87,7 @@ def build_reports(state: DatasetState, criteria: Criteria) -> list[Report]:
     if not state.samples:
         return []
     shared = _share(state, criteria)
-    ledgers = map(_Ledger._make, state.ledgers.tolist())
+    ledgers = map(_read_ledger, state.ledgers.tolist())
     return [_report(*pair, shared) for pair in zip(state.market.approaches, ledgers, strict=True)]
 
 
@@ -109,10 +115,10 @@ def _market_notes(state: DatasetState, sums: Any) -> list[str]:
 
 
 def _share(state: DatasetState, criteria: Criteria) -> _Shared:
-    market, sums = state.market, _MarketSums._make(state.market_state.item())
+    market, sums = state.market, _read_market(state.market_state.item())
     known_limit = float(market.position_limit or sums.largest_position)
     limit = known_limit or 1.0
-    bounce = _Bounce._make(sums.bounce)
+    bounce = _read_bounce(sums.bounce)
     half_spread = hidden_half_spread(bounce.half_spread, bounce.reversion)
     charges = market.fee_per_order, market.borrow_rate
     return _Shared(
@@ -121,7 +127,7 @@ def _share(state: DatasetState, criteria: Criteria) -> _Shared:
         criteria,
         MarketEvidence(
             market.costs.point_value,
-            0.0 if _Quotes._make(sums.quotes).spread or market.priced_by_fills else half_spread,
+            0.0 if _read_quotes(sums.quotes).spread or market.priced_by_fills else half_spread,
             bounce.reversion,
             sums.samples / sums.days if sums.timed else math.inf,
             market.spread_charged,

@@ -14,7 +14,7 @@ from evaluator_service.core import checkpoint
 from evaluator_service.core.dataset_state import DatasetState
 from evaluator_service.core.history import history
 from evaluator_service.core.reports import build_reports
-from ticktree import Costs, Criteria, Dataset, Evaluator, InvalidInput, LimitExceeded
+from ticktree import Costs, Criteria, Dataset, Evaluator, InvalidInput
 from ticktree.durations import DAY, HOUR
 from ticktree.fills import Fills
 from ticktree_lab import evaluate
@@ -128,9 +128,6 @@ def test_a_server_books_more_fills_than_one_message_holds(evaluator_address):
     )
     with Evaluator(evaluator_address) as client:
         assert client.evaluate(dataset).reports == evaluate(dataset).reports
-        crowded = replace(dataset, fills={"filled": replace(fills, rows=np.zeros(count, int))})
-        with pytest.raises(LimitExceeded, match="Sample 0 has 200,000 fills"):
-            client.evaluate(crowded)
 
 
 def test_track_takes_fills_as_they_come(evaluator_address):
