@@ -32,7 +32,8 @@ def read_actions(
     table: Table, price: int | None, rebase: Flags | None, listed_dividends: str | None
 ) -> Actions:
     """`table` has the rows with prices. `listed_dividends` is as in `TradeOptions.dividends`."""
-    adjusted = table.find(vocabulary.ADJUSTED)
+    adjusted = table.find_by_word(vocabulary.ADJUSTED, {"adjusted", "adj"})
+    factor = table.find(vocabulary.ADJUSTMENT)
     if price is None or price == adjusted:
         return Actions()
     roles = (vocabulary.DIVIDEND, vocabulary.DISTRIBUTION)
@@ -40,7 +41,7 @@ def read_actions(
     splitting = table.find(vocabulary.SPLIT)
     if adjusted is not None and not table.sample(adjusted):
         adjusted = None
-    if adjusted is None and splitting is None and not paying:
+    if adjusted is None and factor is None and splitting is None and not paying:
         return Actions()
 
     close = table.find(vocabulary.CLOSE)
@@ -48,11 +49,13 @@ def read_actions(
     cash = sum((np.nan_to_num(read_numbers(table, i)) for i in paying), np.zeros(len(table)))
     ratios = np.ones(len(table)) if splitting is None else _ratios(table, splitting)
     cash[0], ratios[0] = 0, 1
-    if adjusted is None:
-        dividends, splits = _as_listed(table, closes, cash, ratios, listed_dividends)
-    else:
+    if adjusted is not None:
         dividends, splits = _implied(closes, read_numbers(table, adjusted), cash, ratios)
-    table.used.update(i for i in (adjusted, splitting, *paying) if i is not None)
+    elif factor is not None:
+        dividends, splits = _implied(closes, _by_factor(table, factor, closes), cash, ratios)
+    else:
+        dividends, splits = _as_listed(table, closes, cash, ratios, listed_dividends)
+    table.used.update(i for i in (adjusted, factor, splitting, *paying) if i is not None)
     if rebase is not None:
         dividends[rebase], splits[rebase] = 0, 1
     return Actions(dividends if dividends.any() else None, splits if (splits != 1).any() else None)
@@ -75,6 +78,16 @@ def _ratios(table: Table, index: int) -> Floats:
     table.refuse_first((new < 0) | (old <= 0), f"{table.label(index)} is not the ratio of a split")
     ratios = np.nan_to_num(new / np.nan_to_num(old, nan=1))
     return np.where(ratios == 0, 1.0, ratios)
+
+
+def _by_factor(table: Table, index: int, closes: Floats) -> Floats:
+    """The adjusted close. Some vendors multiply by their factor, so it rises, and some divide."""
+    factors = carry_forward(read_numbers(table, index))
+    table.refuse_first(factors <= 0, f"{table.label(index)} is not above 0")
+    steps = np.nan_to_num(np.diff(np.log(factors)))
+    large = np.abs(steps) > np.log(_LEAST_SPLIT)  # The close itself shows which way a split goes.
+    rises = -np.diff(closes)[large] @ steps[large] if large.any() else np.sign(steps).sum()
+    return closes * factors if rises >= 0 else closes / factors
 
 
 def _as_listed(

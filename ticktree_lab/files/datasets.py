@@ -22,13 +22,19 @@ from ticktree_lab.files.joining import TradeTimes, rows_of_fills
 from ticktree_lab.files.loading import Chooser, read_table
 from ticktree_lab.files.markets import Markets, MarketTerms
 from ticktree_lab.files.options import ReadOptions, TradeOptions
-from ticktree_lab.files.owners import by_approach, by_market, symbols_in, with_owner_columns
+from ticktree_lab.files.owners import (
+    by_approach,
+    by_market,
+    symbols_in,
+    with_one_spelling,
+    with_owner_columns,
+)
 from ticktree_lab.files.position_columns import why_no_positions
 from ticktree_lab.files.positions import Approaches, positions_among_prices, positions_joined
 from ticktree_lab.files.prices import PriceTable, read_price_table
 from ticktree_lab.files.profits import find_point_value, reconciled, stated_point_value
 from ticktree_lab.files.rows import one_symbol, symbols
-from ticktree_lab.files.table import Table, listed
+from ticktree_lab.files.table import Table, listed, quoted
 
 DEFAULT_FILLS = "fills"
 
@@ -191,7 +197,7 @@ class _Reader:
     def _table(self, given: Any, choose: Chooser | None = None) -> Table:
         """--time-column is meant for the prices, if there are any."""
         options = replace(self._reading, time_column=None) if self._has_prices else self._reading
-        return read_table(given, options, choose).ignoring(self._ignored)
+        return with_one_spelling(read_table(given, options, choose).ignoring(self._ignored))
 
     def _shared_out(self, tables: list[Table], option: str) -> list[tuple[_Market, Table]]:
         """Each market with its own rows."""
@@ -206,8 +212,11 @@ class _Reader:
         else:
             parts = [by_market(t, [own], option)[0] for t, own in zip(tables, names, strict=True)]
         for market, part in zip(self._markets, parts, strict=True):
-            market.tables.append(part)
-        return list(zip(self._markets, parts, strict=True))
+            times = market.columns["times"]
+            market.tables.append(
+                replace(part, span_ns=None if times is None else (times[0], times[-1]))
+            )
+        return [(market, market.tables[-1]) for market in self._markets]
 
     def _as_markets(self, table: Table, stem: str | None) -> list[tuple[_Market, Table]]:
         """With no price file, each symbol of a list of trades is a market."""
@@ -262,7 +271,9 @@ def _take_point_value(market: _Market, table: Table, stated: float | None) -> No
     if stated is not None and market.terms.point_value is None:
         market.terms = replace(market.terms, point_value=stated)
         if stated != 1:
-            table.note(f"its own figures give {market.name} a point value of {stated:,.10g}")
+            table.note(
+                f"its own figures give {quoted(market.name)} a point value of {stated:,.10g}"
+            )
 
 
 def _take_currency(market: _Market, table: Table) -> None:

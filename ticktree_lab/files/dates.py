@@ -80,6 +80,16 @@ def read_dates(table: Table, written: pl.Series) -> WallTimes:
     order = _only_sensible(whole)
     if order is None and "dmy" in whole and re.match(r"\d\d?\.\d\d?\.\d{4}", text[0]):
         order = "dmy"  # No country writes the month first with dots.
+    if order is None and table.span_ns:
+        start, end = table.span_ns[0] - DAY, table.span_ns[1] + DAY
+        inside = [
+            o
+            for o, each in whole.items()
+            if start <= each.wall_ns.min() <= each.wall_ns.max() <= end
+        ]
+        if len(inside) == 1:
+            order = inside[0]
+            table.note(f"read its dates as {order}, the only order that fits the prices' times")
     if order is None:
         row = int(np.argmax(np.any([first.wall_ns != other.wall_ns for other in others], axis=0)))
         choices = " or ".join(f"--date-order {order}" for order in whole)

@@ -13,7 +13,7 @@ from ticktree_lab.files.sides import read_sides
 from ticktree_lab.files.table import Table, counted, listed, quoted
 from ticktree_lab.files.times import find_time_columns, is_clock
 
-_UNFILLED = r"cancel|reject|expire|working|pending|inactive|placed|^new$|submitted"
+_UNFILLED = r"cancel|reject|invalid|fail|expire|working|pending|inactive|placed|^new$|submitted"
 
 
 @dataclass(frozen=True)
@@ -143,11 +143,12 @@ def only_trades(table: Table, options: TradeOptions) -> Table:
     if (index := table.find(vocabulary.STATUS)) is not None and len(table):
         table.used.add(index)
         unfilled = table.words(index).str.contains(_UNFILLED).to_numpy()
+        lists_fills = table.find(("leavesqty",)) is not None
         if (filled := first_named(table, vocabulary.FILLED)) is not None:
             unfilled = ~table.words(filled).str.contains("[1-9]").to_numpy()
         elif (partial := table.words(index).str.contains("partial").to_numpy()).any():
             cause = "this order was partly filled; name the filled size with --quantity-column"
-            table.refuse_first(partial & (not options.quantity_column), cause)
+            table.refuse_first(partial & (not options.quantity_column and not lists_fills), cause)
         table = _without(table, unfilled, index)
     if not len(table):
         raise table.error("none of its rows is a trade")

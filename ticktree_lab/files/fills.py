@@ -23,7 +23,7 @@ class FillList:
     """Fills, oldest first. `table` has each one's row, so a round trip's row stands twice.
 
     `prices` and `fees` are None if the file has no such column. `profits` is the file's own
-    reckoning, on the fills that close.
+    reckoning, on the fills that close, and `trades` numbers each fill's round trip if it is known.
     """
 
     table: Table
@@ -32,10 +32,12 @@ class FillList:
     prices: Floats | None
     fees: Floats | None
     profits: Floats | None
+    trades: NDArray[Any] | None
 
     def __getitem__(self, rows: NDArray[Any]) -> "FillList":
         optional = (
-            None if each is None else each[rows] for each in (self.prices, self.fees, self.profits)
+            None if each is None else each[rows]
+            for each in (self.prices, self.fees, self.profits, self.trades)
         )
         return FillList(self.table.take(rows), self.times[rows], self.quantities[rows], *optional)
 
@@ -48,6 +50,8 @@ def read_fills(table: Table, options: TradeOptions) -> FillList:
     quantities = _quantities(table, columns, sides)
     if columns.exit is None:
         return _of_fills(table, columns.entry, quantities, sides, options)
+    if sides.column is None and not (quantities < 0).any():
+        _check_all_long(table, columns.entry, columns.exit, quantities)
     return _of_round_trips(table, columns.entry, columns.exit, quantities, options)
 
 
@@ -73,6 +77,20 @@ def _quantities(table: Table, columns: FillColumns, sides: Sides) -> Floats:
     return np.abs(sizes) * signs
 
 
+def _check_all_long(table: Table, entry: Leg, exit: Leg, sizes: Floats) -> None:
+    """Round trips with no side and no size below 0 are long, unless something says otherwise."""
+    advice = "add a column called side with long or short, or write a short's size as negative"
+    if (index := first_named(table, ("side", "direction", "type", "action"))) is not None:
+        raise table.error(f"the words in {table.label(index)} are not known as sides; {advice}")
+    profit = first_named(table, vocabulary.PROFIT)
+    if profit is not None and entry.price is not None and exit.price is not None:
+        moves = sizes * (read_numbers(table, exit.price) - read_numbers(table, entry.price))
+        profits = read_numbers(table, profit)
+        is_short = (profits * moves < 0) & ((profits > 0) | (np.abs(profits) > 0.98 * moves))
+        table.refuse_first(is_short, f"this trade's profit is that of a short; {advice}")
+    table.note("it has no column of sides and no size below 0, so every trade was taken as long")
+
+
 def _with_closing_sides(table: Table, sides: Sides) -> Integers:
     """A row that says only `close` takes the other side from the entry of the same number."""
     unsigned = sides.closes & (sides.signs == 0)
@@ -96,8 +114,10 @@ def _of_fills(
 ) -> FillList:
     prices, fees = _numbers(table, leg.price), read_fees(table, options.fee_sign)
     profits = _numbers(table, first_named(table, vocabulary.PROFIT))
-    is_numbered = first_named(table, vocabulary.TRADE_NUMBER) is not None
-    if profits is not None and is_numbered and sides.closes.any():  # Both rows show the trade's.
+    number, trades = first_named(table, vocabulary.TRADE_NUMBER), None
+    if profits is not None and number is not None and sides.closes.any():
+        # The entry's row and the exit's both show the trade's profit.
+        trades = table.words(number).rank("dense").to_numpy()
         profits = np.where(sides.closes, profits, 0.0)
     paid = None if fees is None else fees.total()
     still_open = sides.closes & table.column(leg.time[0]).is_null().to_numpy()
@@ -110,7 +130,7 @@ def _of_fills(
         raise table.error("none of its rows is a trade")
 
     times = read_trade_times(table.take(rows), leg.time, options.trade_timezone)
-    optional = (None if each is None else each[rows] for each in (prices, paid, profits))
+    optional = (None if each is None else each[rows] for each in (prices, paid, profits, trades))
     fills = FillList(table.take(rows), times, quantities[rows], *optional)
     ranks = _ranks(fills.table, times.ns)
     order = np.lexsort((sides.closes[rows], ranks, times.ns))
@@ -157,6 +177,7 @@ def _of_round_trips(
         np.concatenate([entry_prices, exit_prices[exits]]),
         paid,
         None if profits is None else np.concatenate([np.zeros(count), profits[exits]]),
+        trips,
     )
     # At one time, an older trade's exit comes before a newer one's entry.
     ranks = _ranks(table, times.ns[:count])
@@ -194,6 +215,12 @@ def _checked(fills: FillList) -> FillList:
         return fills
     traded = fills.quantities != 0
     fills.table.refuse_first(np.isnan(fills.prices) & traded, "this fill has no price")
+    held = np.cumsum(fills.quantities)
+    is_free = (fills.prices == 0) & (np.abs(held) > np.abs(held - fills.quantities))
+    if np.nanmin(fills.prices, initial=0) >= 0:  # Only a closing fill may be at 0, as at an expiry.
+        fills.table.refuse_first(
+            is_free, "this fill's price is 0; remove orders that were not filled"
+        )
     return replace(fills, prices=np.where(traded, fills.prices, np.nan))
 
 

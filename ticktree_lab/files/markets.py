@@ -2,7 +2,6 @@
 
 import difflib
 import math
-import unicodedata
 from dataclasses import dataclass, field, fields, replace
 from os import PathLike
 from typing import Any
@@ -14,7 +13,7 @@ from ticktree_lab.files.loading import read_table
 from ticktree_lab.files.numbers import read_numbers
 from ticktree_lab.files.options import ReadOptions
 from ticktree_lab.files.prices import PriceFile
-from ticktree_lab.files.table import Table, listed, quoted
+from ticktree_lab.files.table import Table, folded, listed, quoted
 
 _NAME = ("name", "market", "dataset", *vocabulary.SYMBOL)
 _COSTS = tuple(each.name for each in fields(Costs))
@@ -74,10 +73,10 @@ class Markets:
         """The terms under a name, or else under a symbol, in any letter case."""
         if self.origin is None:
             return self.overrides
-        by_key = {_folded(each): terms for each, terms in self.terms.items()}
+        by_key = {folded(each): terms for each, terms in self.terms.items()}
         for each in filter(None, (name, symbol)):
-            if _folded(each) in by_key:
-                return replace(by_key[_folded(each)], **self.overrides.given())
+            if folded(each) in by_key:
+                return replace(by_key[folded(each)], **self.overrides.given())
         known = listed([quoted(each) for each in self.terms])
         raise InvalidInput(f"{self.origin} has no row for {quoted(name)}, only for {known}.")
 
@@ -114,9 +113,9 @@ def read_markets(
     rates: dict[str | None, float] = {}
     for row, cell in enumerate(table.column(name_column)):
         name = "" if cell is None else str(cell)
-        if not name or _folded(name) in seen:
+        if not name or folded(name) in seen:
             raise table.error(f"{quoted(name)} is listed twice" if name else "it has no name", row)
-        seen.add(_folded(name))
+        seen.add(folded(name))
         given = {
             term: each[row]
             for term, each in cells.items()
@@ -143,11 +142,6 @@ def read_markets(
         for name in typed.given()
     ]
     return Markets(table.origin, terms, (*table.notes, *notes), typed)
-
-
-def _folded(name: str) -> str:
-    """macOS stores the accents of a file's name apart from their letters."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _term_columns(table: Table, name_column: int) -> dict[str, int]:

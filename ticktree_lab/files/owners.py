@@ -6,7 +6,7 @@ import polars as pl
 
 from ticktree_lab.files import vocabulary
 from ticktree_lab.files.rows import one_symbol, symbol_column, symbols
-from ticktree_lab.files.table import Table, listed, quoted
+from ticktree_lab.files.table import Table, folded, listed, quoted
 
 _APPROACH = "approach"
 
@@ -14,6 +14,16 @@ _APPROACH = "approach"
 def symbols_in(table: Table) -> list[str]:
     index = symbol_column(table)
     return [] if index is None else symbols(table, index).unique(maintain_order=True).to_list()
+
+
+def with_one_spelling(table: Table) -> Table:
+    """One trader's `xyz` and `XYZ` are one symbol, though in a whole exchange's they may not be."""
+    index, found = symbol_column(table), symbols_in(table)
+    firsts = {folded(symbol): symbol for symbol in reversed(found)}
+    if index is None or len(firsts) == len(found):
+        return table
+    spellings = [firsts[folded(symbol)] for symbol in found]
+    return table.with_column(index, symbols(table, index).replace(found, spellings))
 
 
 def by_market(table: Table, markets: Sequence[Sequence[str]], option: str) -> list[Table]:

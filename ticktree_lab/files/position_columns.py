@@ -112,15 +112,13 @@ def refuse_tickets(table: Table, index: int) -> None:
         return
     numbers = np.array(sample, np.float64)
     is_serial = len(set(sample)) > 1 and 0 < np.ptp(numbers) < numbers.min() / 10
-    beside_sizes = all(vocabulary.matches(table.names, role) for role in _OF_FILLS)
-    if numbers.min() >= _LEAST_TICKET and (beside_sizes or (is_serial and (numbers % 10).any())):
+    roles = (vocabulary.SIDE, vocabulary.QUANTITY)
+    beside_sizes = all(vocabulary.matches(table.names, role) for role in roles)
+    if numbers.min() >= _LEAST_TICKET and (numbers % 100).any() and (beside_sizes or is_serial):
         raise table.error(
             f"{table.label(index)} seems to hold ticket numbers, such as {sample[0]}; give a list "
             f"of trades with --fills, or --position-column {table.names[index]} if they are units"
         )
-
-
-_OF_FILLS = (vocabulary.SIDE, vocabulary.QUANTITY)
 
 
 def _refuse_unsigned_shorts(table: Table, index: int, values: Floats) -> None:

@@ -29,6 +29,7 @@ _UNCLEAR = (
     *("cost", "costs", "transactioncost", "transactioncosts", "tradingcost", "slippage"),
     *("funding", "borrowrate", "costbps", "slippagebps", "leverage"),
 )
+_MAYBE_PAID = ("entryprice", "exitprice", "avgprice", "averageprice", "avgfillprice", "fill")
 _OF_PRICES = (*vocabulary.FUNDING_RATE, *vocabulary.DIVIDEND, *vocabulary.SPLIT, "rebase")
 
 
@@ -135,11 +136,19 @@ def _approaches(
     inside = (samples >= 0) & (samples < count)
     positions = {name: read_position_column(table, i, excused) for name, i in columns.items()}
     priced = fill_price_columns(table, list(columns))
-    if not priced and table is not read.whole:
+    if not priced:
         priced = _plain_price(read, table, list(columns), samples, inside)
+    if not priced and table is not read.whole:
+        cause = "may be what was paid; if so, head the prices paid fill_price"
+        _refuse_unread(table, _MAYBE_PAID, None, cause)
     table.used.update(priced.values())
     fees = _fees(table, positions, options)
-    _refuse_unread(table, _UNCLEAR, None, "could change the answer; give costs as options")
+    _refuse_unread(
+        table,
+        _UNCLEAR,
+        None,
+        "could change the answer, but its unit is unclear; head money paid `fee`",
+    )
     if (spread := table.find(("spread",))) is not None and read.file.bids is None:
         table.used.add(spread)
         table.note(
@@ -159,16 +168,16 @@ def _plain_price(
 ) -> dict[str, int]:
     """Beside positions, `price` is what was paid, unless it only repeats the market's price."""
     index = table.find(("tradeprice", "price", "px"))
-    if index is None:
+    if index is None or index in table.used:
         return {}
     prices = read_numbers(table, index)[inside]
     is_copy = np.isclose(prices, read.file.prices[samples[inside]], 1e-9, 0) | np.isnan(prices)
     if is_copy.all() or table.find(vocabulary.BID) is not None:
         return {}
-    if len(approaches) > 1:
+    if len(approaches) > 1 or table is read.whole:
         raise table.error(
-            f"{table.label(index)} differs from the market's price, and it is unclear whose fills "
-            "it gives; head it fill_price_NAME, or leave it out with --ignore-column"
+            f"{table.label(index)} differs from the market's price; head it fill_price or "
+            "fill_price_NAME if it is what was paid, or leave it out with --ignore-column"
         )
     table.note(f"took {table.label(index)} as the price of each fill")
     return {approaches[0]: index}
@@ -200,7 +209,7 @@ def _refuse_unread(table: Table, role: tuple[str, ...], other: Table | None, cau
         is_copy = other and vocabulary.matches(other.names, [vocabulary.key(table.names[index])])
         if not is_copy and table.words(index).str.contains("[1-9]|true").any():
             name = quoted(table.names[index])
-            raise table.error(f"{name} {cause}, and leave it out here with --ignore-column {name}")
+            raise table.error(f"{name} {cause}, or leave it out with --ignore-column {name}")
 
 
 def _book(

@@ -37,13 +37,13 @@ def find_size_columns(table: Table, columns: PriceColumns) -> tuple[int, int] | 
 def find_price_columns(timed: TimedTable) -> PriceColumns:
     table, options = timed.table, timed.table.options
     bid, ask = (
-        table.chosen(wanted, option) if wanted else _filled(table, table.find(role))
-        for wanted, option, role in (
-            (options.bid_column, "--bid-column", vocabulary.BID),
-            (options.ask_column, "--ask-column", vocabulary.ASK),
+        table.chosen(wanted, option) if wanted else _filled(table, table.find_by_word(role, words))
+        for wanted, option, role, words in (
+            (options.bid_column, "--bid-column", vocabulary.BID, {"bid"}),
+            (options.ask_column, "--ask-column", vocabulary.ASK, {"ask", "offer"}),
         )
     )
-    quotes = None if bid is None or ask is None else (bid, ask)
+    quotes = None if bid is None or ask is None or bid == ask else (bid, ask)
     if quotes is None and (options.bid_column or options.ask_column):
         raise table.error("quotes need both --bid-column and --ask-column")
     if options.price_column:

@@ -129,7 +129,6 @@ def read_price_table(given: Any, options: ReadOptions, ignored: Sequence[str] = 
     table, symbol = one_symbol(table, options.symbol)
     timed = in_time_order(table)
     table = timed.table
-    quality.refuse_order_book(table, timed.times_ns)
     columns = find_price_columns(timed)
     prices, quotes = _prices_and_quotes(table, columns)
     priced = ~np.isnan(prices)
@@ -143,6 +142,8 @@ def read_price_table(given: Any, options: ReadOptions, ignored: Sequence[str] = 
         table.note(f"skipped {counted(skipped, 'row')} with no price, the first at {first}")
         kept = replace(timed, table=table.take(priced), times=timed.times and timed.times[priced])
         prices, quotes = prices[priced], {name: each[priced] for name, each in quotes.items()}
+    spreads = quotes["asks"] - quotes["bids"] if quotes else None
+    quality.refuse_order_book(kept.table, kept.times_ns, prices, spreads)
     quality.refuse_mixed_series(kept.table, kept.times_ns, prices)
     prices = prices if quotes else quality.in_one_unit(kept.table, prices)
     day_end = find_day_end(kept.times_ns, options.day_end)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ticktree.ticks import Floats
-from ticktree_lab.files import vocabulary
+from ticktree.ticks import Floats, Integers
+from ticktree_lab.files import vendors, vocabulary
 from ticktree_lab.files.fill_columns import first_named
 from ticktree_lab.files.fills import FillList
 from ticktree_lab.files.numbers import read_numbers
@@ -17,10 +17,11 @@ _LARGEST_FEE = 0.01  # As a share of the value traded.
 
 @dataclass(frozen=True)
 class _Trades:
-    """Sums over each stretch from flat to flat. `moves` and `values` are in points."""
+    """Sums over each closed trade. `moves` and `values` are in points."""
 
-    last_fills: np.ndarray
+    last_fills: Integers
     moves: Floats
+    sizes: Floats
     values: Floats
     profits: Floats
     fees: Floats
@@ -30,13 +31,23 @@ class _Trades:
         """Whether the profits are those of the prices, before or after the fees."""
         errors = self.profits - point_value * self.moves
         room = self.rounding + 1e-6 * np.abs(self.profits)
-        return any((np.abs(errors + fees) <= room).all() for fees in (0, self.fees))
+        return any(abs(np.sum(errors + fees)) <= np.hypot.reduce(room) for fees in (0, self.fees))
 
     def hidden_fees(self, point_value: float) -> Floats | None:
         """What the profits lack, if it is always of the size and sign of a fee."""
-        lacking = point_value * self.moves - self.profits
+        lacking = point_value * self.moves - self.profits - self.fees
         is_fee = (lacking > -self.rounding) & (lacking <= _LARGEST_FEE * point_value * self.values)
-        return lacking if is_fee.all() and not self.fees.any() else None
+        # Profits in a dearer currency are a small share of the moves, and lack no fee.
+        is_scaled = (np.abs(self.profits) < 0.1 * point_value * np.abs(self.moves)).all()
+        return lacking if is_fee.all() and not is_scaled else None
+
+    def has_steady_fees(self, point_value: float) -> bool:
+        """Whether several trades all lack much the same for each unit, or for their value."""
+        fees = self.hidden_fees(point_value)
+        if fees is None or len(fees) < 2:
+            return False
+        rates = (fees / self.sizes, fees / self.values)
+        return any(np.ptp(each) <= 0.1 * each.max() for each in rates)
 
 
 def stated_point_value(table: Table) -> float | None:
@@ -65,7 +76,11 @@ def find_point_value(fills: FillList) -> float | None:
         for fees in (0, trades.fees)
     ]
     for guess in (float(f"{each:.{digits}g}") for digits in (1, 2, 3) for each in guesses):
-        if not 0.51 < guess < 1.99 and guess > 0 and trades.fit(guess):
+        if (
+            not 0.51 < guess < 1.99
+            and guess > 0
+            and (trades.fit(guess) or trades.has_steady_fees(guess))
+        ):
             return guess
     if 0.5 < guesses[0] < 2 and (trades.fees.any() or trades.hidden_fees(1) is not None):
         return None
@@ -94,35 +109,48 @@ def reconciled(fills: FillList, point_value: float, has_costs: bool) -> FillList
     trades = _trades(fills)
     if trades is None or trades.fit(point_value):
         return fills
-    hidden = trades.hidden_fees(point_value)
+    hidden = None if vendors.lists_every_fee(fills.table.names) else trades.hidden_fees(point_value)
     if hidden is None:
         fills.table.note(
             f"its own profits on closed trades sum to {trades.profits.sum():,.2f}, but its prices "
             f"and sizes give {point_value * trades.moves.sum():,.2f} before fees, at a point value "
-            f"of {point_value:,.10g}"
+            f"of {point_value:,.10g}; its profits and fees may be in another currency"
         )
     if hidden is None or has_costs:
         return fills
     fills.table.note(
         f"its profits are {hidden.sum():,.2f} less than its prices give, which was booked as fees"
     )
-    fees = np.zeros(len(fills.quantities))
-    fees[trades.last_fills] = hidden
+    fees = np.zeros(len(fills.quantities)) if fills.fees is None else fills.fees.copy()
+    fees[trades.last_fills] += hidden
     return replace(fills, fees=fees)
 
 
 def _trades(fills: FillList) -> _Trades | None:
     if fills.profits is None or fills.prices is None or not np.nan_to_num(fills.profits).any():
         return None
-    quantities = fills.quantities
-    flat = np.flatnonzero(np.abs(np.cumsum(quantities)) <= 1e-9 * np.abs(quantities).max())
-    if not len(flat):
+    quantities, dust = fills.quantities, 1e-9 * np.abs(fills.quantities).max()
+    trades = fills.trades
+    if trades is None:
+        # A hedged account may be flat with trades open, so the fill must show a profit too.
+        ends = (np.abs(np.cumsum(quantities)) <= dust) & (np.nan_to_num(fills.profits) != 0)
+        trades = np.cumsum(ends) - ends
+    closed = (np.abs(np.bincount(trades, quantities)) <= dust) & (np.bincount(trades) > 1)
+    if not closed.any():
         return None
 
     def sums(values: Floats) -> Floats:
-        return np.add.reduceat(np.nan_to_num(values)[: flat[-1] + 1], np.append(0, flat[:-1] + 1))
+        return np.bincount(trades, np.nan_to_num(values))[closed].astype(np.float64)
 
+    last_fills = np.zeros(len(closed), np.int64)
+    np.maximum.at(last_fills, trades, np.arange(len(trades)))
     cash = -quantities * fills.prices
-    fees = np.zeros(len(cash)) if fills.fees is None else fills.fees
-    rounding = sums(np.full(len(cash), _CENT / 2))
-    return _Trades(flat, sums(cash), sums(np.abs(cash)), sums(fills.profits), sums(fees), rounding)
+    return _Trades(
+        last_fills[closed],
+        moves=sums(cash),
+        sizes=sums(np.abs(quantities)),
+        values=sums(np.abs(cash)),
+        profits=sums(fills.profits),
+        fees=sums(np.zeros(len(cash)) if fills.fees is None else fills.fees),
+        rounding=sums(np.full(len(cash), _CENT / 2)),
+    )

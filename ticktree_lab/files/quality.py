@@ -11,25 +11,53 @@ from ticktree_lab.files.table import Table, counted
 _SPLITS = (1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50, 100)
 
 
-def refuse_order_book(table: Table, times_ns: NDArray[np.int64] | None) -> None:
-    """The levels of a book stand at one time, so their prices are no moves."""
-    if times_ns is None or 3 * np.sum(times_ns[1:] == times_ns[:-1]) < len(times_ns):
-        return
-    levels = vocabulary.matches(table.names, ("level", "depth", "booklevel"))
+def refuse_order_book(
+    table: Table,
+    times_ns: NDArray[np.int64] | None,
+    prices: NDArray[np.float64],
+    spreads: NDArray[np.float64] | None,
+) -> None:
+    """The sides and levels of a book stand side by side, so their prices are no moves."""
     sides = [
-        set(table.words(index).unique()) - {""}
-        for index in vocabulary.matches(table.names, ("side", "type", "bidask"))
+        table.words(i)
+        for i in vocabulary.matches(table.names, ("side", "type", "bidask"))
+        if {word.lower() for word in table.sample(i)} & {"bid", "bids", "buy"}
     ]
-    is_book = (
-        table.find(("issnapshot",)) is not None
-        or any(table.column(index).n_unique() > 1 for index in levels)
-        or any(words and words <= {"bid", "ask", "bids", "asks", "offer"} for words in sides)
-    )
+    is_book = any({"bid", "ask", "trade"} <= set(words.unique()) for words in sides)
+    same_time = np.zeros(0, bool) if times_ns is None else times_ns[1:] == times_ns[:-1]
+    if times_ns is not None and 3 * same_time.sum() >= len(times_ns):
+        levels = vocabulary.matches(table.names, ("level", "depth", "booklevel"))
+        widen = (
+            spreads is not None
+            and same_time.sum() >= 3
+            and np.mean(np.diff(spreads)[same_time] > 0) > 0.95
+        )
+        is_book |= (
+            bool(widen)
+            or table.find(("issnapshot",)) is not None
+            or any(table.column(index).n_unique() > 1 for index in levels)
+            or any(_are_resting_orders(words, times_ns, prices) for words in sides)
+        )
     if is_book:
         raise table.error(
             "its rows are the sides or levels of an order book, not a series of prices; give one "
             "row for each time, with the best bid and the best ask as columns"
         )
+
+
+def _are_resting_orders(
+    sides: pl.Series, times_ns: NDArray[np.int64], prices: NDArray[np.float64]
+) -> bool:
+    """Whether most times list both sides, each price once, and the buyers below the sellers."""
+    rows = pl.DataFrame(
+        {"time": times_ns, "buys": sides.is_in(["bid", "bids", "buy"]), "price": prices}
+    )
+    price, buys = pl.col("price"), pl.col("buys")
+    is_book = (price.n_unique() == pl.len()) & (
+        price.filter(buys).max() < price.filter(~buys).min()
+    )
+    books = rows.head(20_000).group_by("time").agg(is_book.fill_null(False))["price"]
+    return books.sum() > 0.8 * len(books)
 
 
 def refuse_mixed_series(

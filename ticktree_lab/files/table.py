@@ -1,5 +1,6 @@
 """A file as rows and columns, each row with the line that it came from."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -33,6 +34,7 @@ class Table:
     column_symbols: list[str] | None = None
     notes: list[str] = field(default_factory=list)
     used: set[int] = field(default_factory=set)
+    span_ns: tuple[int, int] | None = None  # Of the prices, if its rows are trades on them.
 
     def __len__(self) -> int:
         return self.cells.height
@@ -86,6 +88,17 @@ class Table:
                 "--price-column"
             )
         return found[0] if found else None
+
+    def find_by_word(self, role: Sequence[str], words: set[str]) -> int | None:
+        """The column of a role, or else the only price whose name has such a word: `X.Bid`."""
+        if (index := self.find(role)) is not None:
+            return index
+        found = [
+            index
+            for index, own in enumerate(map(vocabulary.words, self.names))
+            if own & words and not own & vocabulary.NOT_OF_A_PRICE and len(own) <= 3
+        ]
+        return found[0] if len(found) == 1 else None
 
     def chosen(self, wanted: str, option: str) -> int:
         """The column that an option names, or numbers from 1."""
@@ -149,6 +162,11 @@ class Table:
 def quoted(value: object) -> str:
     text = str(value)
     return repr(text if len(text) <= 40 else text[:39] + "…")
+
+
+def folded(name: str) -> str:
+    """A name without its case, and with its accents as one with their letters, unlike macOS's."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def listed(items: Sequence[object], most: int = 6) -> str:

@@ -95,6 +95,11 @@ def lists_pending_orders(names: Sequence[str]) -> bool:
     return _has(names, "sl", "tp")
 
 
+def lists_every_fee(names: Sequence[str]) -> bool:
+    """Its profits are before fees, though they may be in another currency than the prices."""
+    return _has(names, "swap")
+
+
 def stamps_bars_at_the_open(names: Sequence[str]) -> bool:
     """MetaTrader, Databento, Polygon, Alpaca and yfinance do, and each has a telltale column."""
     telltales = ("tickvol", "tickvolume", "rtype", "vw", "tradecount", "stocksplits", "barcount")

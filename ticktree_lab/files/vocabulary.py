@@ -79,6 +79,15 @@ SYMBOL = _keys(
     item ts_code code stock asset coin product product_id market name símbolo тикер 代码
     instrument_id permno"""
 )
+ADJUSTMENT = _keys("adj_factor adjustment_factor cum_adj_factor cfacpr 复权因子")
+# With one of these words, a name that also has `bid` or `adjusted` is not that of the price.
+NOT_OF_A_PRICE = frozenset(
+    _keys(
+        """size sizes sz qty quantity volume vol amount count num orders depth total open high low
+    time date iv yield delta exchange exch id spread imbalance change pct return
+    position signal is flag factor tick 2 3 4 5 6 7 8 9"""
+    )
+)
 BAR_START = _keys(
     "open_time window_start time_period_start start_time time_open start bar_start period_start"
 )
@@ -183,7 +192,9 @@ MARKET_TERMS = {
 KNOWN = (
     frozenset()
     .union(TIME, CLOSE, ADJUSTED, BID, ASK, OPEN, HIGH, LOW, SYMBOL, POSITION, MAYBE_POSITION)
-    .union(DIVIDEND, DISTRIBUTION, SPLIT, FUNDING_RATE, NOT_A_PRICE, *TICK_COLUMNS.values())
+    .union(
+        ADJUSTMENT, DIVIDEND, DISTRIBUTION, SPLIT, FUNDING_RATE, NOT_A_PRICE, *TICK_COLUMNS.values()
+    )
     .union(BID_SIZE, ASK_SIZE)
     .union(*(names for term, names in MARKET_TERMS.items() if term != "rate"))
 )

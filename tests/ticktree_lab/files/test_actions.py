@@ -17,6 +17,9 @@ LISTED = "Close,Adj Close,Dividends,Stock Splits,position"
         (daily(LISTED, "80,77,0,0,10", "78,78,3,0,10", "79,79,0,0,0"), 20),
         (daily("Close,Adj Close,position", "80,76,10", "76,76,10", "79,79,0"), 30),
         (daily("Close,Adj Close,position", "80,76,-10", "76,76,-10", "79,79,0"), -30),
+        (daily("X.Close,X.Adjusted,position", "80,76,10", "76,76,10", "79,79,0"), 30),
+        (daily("close,adj_factor,position", "80,1,10", "41,2,20", "42,2,0"), 40),
+        (daily("close,cfacpr,position", "80,2,10", "41,1,20", "42,1,0"), 40),
         # This close is adjusted for the split, though not for the dividend.
         (daily(LISTED, "80,77,0,0,10", "80,77,0,4,10", "77,77,3,0,0"), 0),
         (daily("Close,Dividends,Stock Splits,position", "77,0,0,10", "77,3,4,10", "79,0,0,0"), 20),

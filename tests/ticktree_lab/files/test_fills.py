@@ -142,6 +142,7 @@ Sell Short,Market,5,5,,210,Filled,2.5,2024-06-17 11:00
 Buy to Cover,Market,3,3,,206,Filled,1.5,2024-06-19 12:00
 """),
 }  # fmt: skip
+TRIP = "size,entry_time,entry_price,exit_time,exit_price"
 
 
 def fills(header, *rows):
@@ -200,6 +201,27 @@ def test_a_point_value_that_contradicts_the_file_is_pointed_out(evaluated):
     assert any("sum to 3,000.00, but its prices and sizes give 300.00" in note for note in notes)
 
 
+def test_profits_in_another_currency_are_not_taken_for_fees(gain):
+    content = f"side,profit,{TRIP}\nlong,6.5,1,2024-06-14,201,2024-06-17,202"
+    assert gain(PRICES, fills=content, point_value=1000) == 1000
+
+
+def test_hedged_trades_agree_with_their_own_profits(gain):
+    rows = ("long,9,1,2024-06-14,201,2024-06-18,210", "short,6,1,2024-06-17,212,2024-06-19,206")
+    assert gain(PRICES, fills="\n".join([f"side,profit,{TRIP}", *rows])) == 15
+
+
+def test_a_point_value_is_found_beside_fees_that_only_the_profits_show(report):
+    rows = ("446,1,2024-06-14,201,2024-06-17,210", "392,-2,2024-06-17,210,2024-06-19,206")
+    result = report(PRICES, fills="\n".join([f"profit,{TRIP}", *rows]))
+    assert (result.net_profit, result.total_cost) == pytest.approx((838, -12))
+
+
+def test_the_prices_settle_the_order_of_day_and_month(gain):
+    prices = "date,close\n2024-06-03,10\n2024-06-04,12\n"
+    assert gain(prices, fills="date,qty,price\n6/3/2024,1,10.5\n6/4/2024,-1,12") == 1.5
+
+
 def test_the_parts_of_an_order_pay_one_fee(gain):
     content = fills("order_id,qty,price", "14,7,1,201", "14,7,3,202", "17,8,-4,210")
     assert gain(PRICES, fills=content, fee_per_order=2) == 33 - 4
@@ -214,7 +236,7 @@ def test_an_option_says_which_sign_was_paid(gain, sign, expected):
 def test_each_symbol_is_a_market_and_each_account_an_approach(evaluated):
     rows = (
         "14,A,x,1,10",
-        "17,A,x,-1,12",
+        "17,a,x,-1,12",
         "14,B,x,-1,70",
         "18,B,x,1,75",
         "14,A,y,5,10",
@@ -242,6 +264,7 @@ def test_a_price_file_shows_the_drawdown_that_the_fills_alone_hide(report):
         (fills("side,qty,price", "14,buy,-1,201"), "contradicts"),
         (fills("side,qty,price", "14,buy,,201"), "has no size"),
         (fills("side,qty,price", "14,buy,1,201", "17,sell,1,"), "line 3: this fill has no price"),
+        (fills("qty,price", "14,1,201", "17,1,0", "18,-2,209"), "line 3: this fill's price is 0"),
         (fills("side,price", "14,buy,201"), "--quantity-column"),
         (fills("side,qty,limit_price", "14,buy,1,201"), "unclear whether 'limit_price'"),
         (fills("side,qty,price,E/X", "14,sell,1,201,Exit"), "does not open"),
@@ -251,8 +274,10 @@ def test_a_price_file_shows_the_drawdown_that_the_fills_alone_hide(report):
         (fills("qty,price", "14,1,20.1"), "far from"),
         (fills("qty,price", "14,1,201", "28,-1,201"), "line 3: this fill is outside"),
         (fills("symbol,qty,price", "14,A,1,201", "14,B,1,201"), "--symbol"),
+        (f"type,{TRIP}\nmyy,1,2024-06-14,201,2024-06-17,210", "not known as sides"),
+        (f"pnl,{TRIP}\n-9,1,2024-06-14,201,2024-06-17,210", "that of a short"),
         ("side,qty,price\nbuy,1,201", "no column of times"),
-        ("size,entry_time,entry_price,exit_time,exit_price\n1,2024-06-17,210,2024-06-14,201", "earlier than its entry"),
+        (f"{TRIP}\n1,2024-06-17,210,2024-06-14,201", "earlier than its entry"),
     ],
 )  # fmt: skip
 def test_a_list_in_doubt_is_refused(gain, content, cause):

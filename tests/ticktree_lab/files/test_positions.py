@@ -74,6 +74,7 @@ def test_approaches_and_their_fills_in_a_price_file(evaluated):
         (PRICES, timed("position,fee,swap", "0,100,1,", "1,100,,-4", "3,0,-0.5,"), {}, 30 - 4.5),
         # This price only repeats the market's, so slippage is still paid.
         (PRICES, timed("position,price", "0,100,10", "3,0,10.3"), {"slippage": 0.01}, 28),
+        (PRICES, timed("side,qty,position", "0,buy,100000,100000"), {}, 30000),
         (PRICES, timed("position,multiplier", "0,1,50", "3,0,50"), {}, 15),
         (PRICES, timed("signal", "0,10", "3,0"), {"position_column": "signal"}, 3),
         (PRICES, timed("position,cost", "0,10,5", "3,0,5"), {"ignore_column": ["Cost"]}, 3),
@@ -168,6 +169,7 @@ def test_a_drawdown_on_weekly_rows_lasts_more_days_than_it_has_rows(write):
         (timed("position,commission", "0,1,2", "1,1,2"), "a", "a rate or a running total"),
         (timed("position,fee_rate", "0,1,0.001"), "a", "is a rate"),
         (timed("position_x,position_y,fee", "0,1,1,2"), "a", "which approach paid"),
+        (timed("position,entry_price", "0,1,9"), "a", "may be what was paid"),
         (timed("position,slippage", "0,1,2"), "a", "--ignore-column 'slippage'"),
         (timed("position,funding_rate", "0,1,0.01"), "a", "belongs in the price file"),
         (timed("position", "0,1") + "\ntime,side,price\n2024-01-02 10:00,buy,1", "a", "2 tables"),

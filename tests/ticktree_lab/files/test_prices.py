@@ -87,6 +87,11 @@ def test_rows_with_no_price_are_counted_aloud_and_pass_on_their_rebase(read):
             ),
             "order book",
         ),
+        (
+            "time,bid,ask\n" + "".join(f"2024-01-02 10:00,{9 - i},{10 + i}\n" for i in range(5)),
+            "order book",
+        ),
+        ("time,side,price\n2024-01-02 10:00,Sell,10.1\n2024-01-02 10:00,Buy,10\n", "order book"),
         ("time,level,bid,ask\n2024-01-02 10:00,1,10,11\n2024-01-02 10:00,2,9,12\n", "order book"),
     ],
 )

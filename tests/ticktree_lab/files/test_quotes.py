@@ -36,7 +36,13 @@ def test_a_bid_of_zero_is_no_drawdown_and_its_line_is_named(evaluated):
 
 @pytest.mark.parametrize(
     "names",
-    ["bid_price_1,ask_price_1", "bidPrice1,askPrice1", "bids[0].price,asks[0].price", "Bid1,Ask1"],
+    [
+        "bid_price_1,ask_price_1",
+        "bidPrice1,askPrice1",
+        "bids[0].price,asks[0].price",
+        "Bid1,Ask1",
+        "X.Bid,X.Ask",
+    ],
 )
 def test_the_first_level_of_a_book_is_the_quote(gain, names):
     rows = ("700.5,700,701,699,702,10", "702.5,702,703,701,704,0")
