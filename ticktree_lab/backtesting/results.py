@@ -15,7 +15,6 @@ from ticktree.errors import InvalidInput
 from ticktree.instruments import ScoreSummary
 from ticktree.results import Report
 from ticktree.settings import Settings
-from ticktree_lab.backtesting import periods
 from ticktree_lab.backtesting.booking import BookedSamples
 from ticktree_lab.backtesting.series import TickSeries
 
@@ -78,10 +77,6 @@ class ModelRun:
     def history(self, style: str | None = None) -> History:
         """The gain curve, daily gains and trades of a style; by default the first."""
         return history(self.dataset, style)
-
-    def t_statistic(self, style: str) -> float | None:
-        """How many standard errors a style's mean daily gain lies above 0."""
-        return periods.t_statistic(self.history(style).daily_gains)
 
     def export(self) -> bytes:
         """The trained model, as `Predictor.import_` and `ticktree import` take it."""

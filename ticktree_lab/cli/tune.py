@@ -19,6 +19,7 @@ from ticktree_lab.cli.options import (
     CriteriaOptions,
     EvaluatorOption,
     JsonFlag,
+    MarketsOption,
     ReportOption,
 )
 from ticktree_lab.cli.output import console, note, print_json, show
@@ -56,7 +57,7 @@ def tune(
     output: Annotated[Path | None, "Write the chosen settings as TOML, for --settings."] = None,
     cross_validate: Annotated[bool, "Use the paper's 8 sections, not a walk forward."] = False,
     holdout: Annotated[float, "The last share of each file, which the search never sees."] = 0.2,
-    markets: Annotated[Path | None, "A table of each market's point value and costs."] = None,
+    markets: MarketsOption = None,
     seed: Annotated[int, "The seed of the bootstrap in the tests of luck."] = 0,
     workers: Annotated[int | None, "Threads to search with. By default one a core."] = None,
     report: ReportOption = None,
@@ -78,9 +79,9 @@ def tune(
     note(*(sentence for file in read for sentence in file.notes))
     by_market = None
     if markets:
-        table = read_markets(markets, reading)
+        table = read_markets(markets, reading, **vars(costs))
         note(*table.notes)
-        by_market = {file.name: costs.to_costs(table.of(file).costs) for file in read}
+        by_market = {file.name: table.of(file).costs for file in read}
         options = {name: value for name, value in options.items() if name not in vars(Costs())}
 
     with ExitStack() as stack:

@@ -23,7 +23,7 @@ def backtest_page(
     style, first = backtests.leading_style(evaluation), markets[0]
     page = evaluation_page(evaluation, evaluation.datasets, evaluation.account, style)
     alone = len(markets) == 1
-    model = [*(model_charts.model_panels(first) if alone else []), backtests.model_table(markets)]
+    model = [backtests.model_table(markets), *(model_charts.model_panels(first) if alone else [])]
     styles = [_styles(first, gains_by_threshold)] if alone else []
     return replace(
         page,

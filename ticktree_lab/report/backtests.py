@@ -1,5 +1,6 @@
 """A backtest in words and tables, for the terminal, the report and notebooks alike."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,6 @@ from ticktree_lab.report.text import (
     TextTable,
     amount,
     cells,
-    decimal,
     how_many,
     listed,
     percent,
@@ -75,14 +75,18 @@ def verdict(evaluation: Evaluation, markets: "Sequence[MarketResult]") -> str:
         fates = ", ".join(map(fate, dict.fromkeys([name, *sums])))
         return f"No gain that an order could earn {verdicts.costs_words(reports)}: {fates}."
     sentence = f"The {name} style {verdicts.outcome(sums[name])} {where}"
+    luck = verdicts.luck_clause(evaluation, reports, verdicts.totals(evaluation).get(name))
+    if _could_be_luck(evaluation, name):
+        luck = "; that could be luck"
     if len(markets) > 1:
-        return f"{sentence}, with a gain on {sum(r.net_profit > 0 for r in reports)} of them."
+        applicable = verdicts.rated(evaluation, name).applicable
+        return f"{sentence}, {'and is' if applicable else 'but is not'} applicable{luck}."
     if (rate := markets[0].styles[name].daily_return) is not None:
         sentence += f", or {_rate(rate)} a day"
     late = f"and {verdicts.gain_words(reports[0].late_net_profit)}"
     if verdicts.needs_prompt_fills(reports[0]):
         late = late.replace("and", "but").replace("gains", "gains only")
-    return f"{sentence}, {late} if each fill comes one {_step(markets[0])} late."
+    return f"{sentence}, {late} if each fill comes one {_step(markets[0])} late{luck}."
 
 
 def remarks(evaluation: Evaluation, markets: "Sequence[MarketResult]") -> list[str]:
@@ -93,8 +97,7 @@ def remarks(evaluation: Evaluation, markets: "Sequence[MarketResult]") -> list[s
         reports = verdicts.reports_of(evaluation, style)
         if style == name or len(markets) == 1 or any(report.objection for report in reports):
             said += verdicts.cautions(f"the {style} style", reports)
-    if len(markets) == 1 and not evaluation.luck:
-        said += _luck(first, name)
+    said += _could_be_luck(evaluation, name)
     if cold := [market.series.name for market in markets if market.threshold is None]:
         said.append(
             f"{listed(cold)} ended before the warm-up of 1,000 moves and a whole day, so nothing "
@@ -117,15 +120,18 @@ def remarks(evaluation: Evaluation, markets: "Sequence[MarketResult]") -> list[s
     ]
 
 
-def _luck(market: "MarketResult", style: str) -> list[str]:
-    report = market.styles[style].report
-    if report.net_profit <= 0 or report.objection:
+def _could_be_luck(evaluation: Evaluation, style: str) -> list[str]:
+    """A quick look at luck, for when its tests were not asked for: a remark, or none."""
+    result, reports = _sums(evaluation).get(style), verdicts.reports_of(evaluation, style)
+    if evaluation.luck or not result or result.net_profit <= 0 or result.sharpe_ratio is None:
         return []
-    t = market.t_statistic(style)
-    if t is None or t >= _CONVINCING:
+    years = result.days / max(report.days_a_year for report in reports)
+    errors = result.sharpe_ratio * math.sqrt(years)
+    if errors >= _CONVINCING or any(report.objection for report in reports):
         return []
     return [
-        f"Luck could give this: the {style} style's mean daily gain is {t:.1f} standard errors."
+        f"Luck could give this: the {style} style's mean daily gain is only {errors:.1f} standard "
+        "errors above 0."
     ]
 
 
@@ -138,30 +144,28 @@ def _why_flat(market: "MarketResult") -> list[str]:
     opening = f"The {style} style stayed flat"
     if report.trades:
         opening += f" at {report.samples_flat:,} of {report.samples:,} ticks"
-    bounce, unpaid = reasons == Reason.BOUNCE, reasons == Reason.EDGE_BELOW_COST
-    if bounce.any():
-        why = (
+    whys = []
+    if (bounce := reasons == Reason.BOUNCE).any():
+        whys.append(
             f"at {percent(float(bounce.mean()))} of ticks, the move that it expected was only "
-            "bid-ask bounce, which no order can earn. Quotes would let it tell more"
+            "bid-ask bounce, which no order can earn"
         )
-    elif unpaid.any():
+    if (unpaid := reasons == Reason.EDGE_BELOW_COST).any():
         largest = float(np.abs(decisions.expected_moves[unpaid]).max())
         unit = "bps" if market.settings.unit == "bps" else "in price"
-        why = (
+        whys.append(
             f"it saw an edge that did not pay at {percent(float(unpaid.mean()))} of ticks, where "
             f"it expected a move of at most {largest:.2g} {unit} and a round trip costs about "
             f"{_round_trip(market):.2g}"
         )
-    elif (reasons == Reason.NO_EDGE).any():
-        why = (
+    if not whys and (reasons == Reason.NO_EDGE).any():
+        whys.append(
             "the moves that followed its forecasts did not differ from chance by enough to prove "
             "a direction"
         )
-    elif np.isin(reasons, [Reason.WARMING_UP, Reason.CONTROL]).all():
-        why = "the warm-up and the trading hours left it no time to trade"
-    else:
-        return []
-    return [f"{opening}: {why}."]
+    if np.isin(reasons, [Reason.WARMING_UP, Reason.CONTROL]).all():
+        whys.append("the warm-up and the trading hours left it no time to trade")
+    return [f"{opening}: {'; '.join(whys)}."] if whys else []
 
 
 def _round_trip(market: "MarketResult") -> float:
@@ -194,6 +198,7 @@ def all_tables(evaluation: Evaluation, markets: "Sequence[MarketResult]") -> lis
         *portfolio_tables.portfolios(evaluation, style),
         *portfolio_tables.returns_by_month(evaluation, style),
         rating_tables.ranking(evaluation),
+        rating_tables.conditions(evaluation, style),
         *tables.luck(evaluation),
         model_table(markets),
     ]
@@ -205,9 +210,6 @@ def styles_table(market: "MarketResult") -> TextTable:
     reports = [style.report for style in styles]
     in_bps = market.settings.unit == "bps"
     levered = f", leverage {market.leverage:g}" if market.leverage != 1 else ""
-
-    def unless_failed(texts: list[str]) -> list[TextCell]:
-        return cells(*(ABSENT if r.objection else t for r, t in zip(reports, texts, strict=True)))
 
     lines, legend = {}, []
     if any(report.objection for report in reports):
@@ -229,8 +231,10 @@ def styles_table(market: "MarketResult") -> TextTable:
         f"Break-even cost, {'bps' if in_bps else 'money'} one way": cells(
             *(amount(r.break_even_cost_bps if in_bps else r.break_even_cost) for r in reports)
         ),
-        f"Daily return{levered}": unless_failed([_rate(style.daily_return) for style in styles]),
-        "Sharpe ratio": unless_failed([decimal(each.sharpe_ratio) for each in reports]),
+        f"Daily return{levered}": cells(
+            *(_rate(None if each.report.objection else each.daily_return) for each in styles)
+        ),
+        "Sharpe ratio": list(map(tables.sharpe_cell, reports)),
         "Maximal drawdown": cells(*(amount(each.max_drawdown) for each in reports)),
         "Trades": cells(*(f"{each.trades:,}" for each in reports)),
         "Winning trades": cells(*(percent(each.percent_profitable) for each in reports)),

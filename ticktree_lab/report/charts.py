@@ -1,6 +1,6 @@
 """Charts that compare approaches: their gains on each market, and which dominates which."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ticktree_lab.report.plotting import INK, LOSS, MUTED, figure, label, line, 
 from ticktree_lab.report.text import amount, how_many
 
 MOST_MARKETS = 12
+_FAINT = "#d5dae3"
 _MOST_CURVES, _MOST_COMPARED = 6, 40
 _POINTS_ON_A_PAGE, _POINTS_ON_A_CURVE = 72_000, 4_000
 
@@ -37,7 +38,11 @@ def gain_charts(evaluation: Evaluation, datasets: Sequence[Dataset], first: str)
             else:
                 traces.append(line(name, x, y, color=colour, width=1.1) | {"opacity": 0.7})
         costs = verdicts.costs_words([report])
-        drawn = figure(traces + marks, "Sample" * (course.times is None), f"Gain {costs}")
+        drawn = figure(
+            [*traces, *(each | {"showlegend": False} for each in marks)],
+            "Sample" * (course.times is None),
+            f"Gain {costs}",
+        )
         drawn["layout"]["shapes"] = shapes
         caption = _gain_caption(report)
         if dataset is shown[-1] and len(datasets) > len(shown):
@@ -63,7 +68,7 @@ def _marks(course: History) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]
 
 
 def _gain_caption(report: Report) -> str:
-    caption = f"{report.approach!r} ends at {amount(report.net_profit)}."
+    caption = f"{report.approach!r} ends at {amount(report.net_profit)}, and its trend is dashed."
     if report.max_drawdown:
         days = how_many(report.drawdown_days, "trading day")
         ending = "took {} to recover" if report.drawdown_recovered else "was still open after {}"
@@ -79,79 +84,78 @@ def dominance_charts(evaluation: Evaluation) -> list[Chart]:
         return []
     reports = {e.name: verdicts.reports_of(evaluation, e.name)[:_MOST_COMPARED] for e in approaches}
     if verdicts.market_count(evaluation) == 1:
-        return [_gain_against_c_i(approaches, reports)]
-    by_gain = [each for each in approaches if each.efficient_by_gain]
-    rule = "A line that is nowhere under another, and somewhere above it, dominates it."
-    return [
-        Chart(
-            "Dominance in gain",
-            f"{rule} Grey lines are dominated. Each market is scaled to its own range.",
-            _profiles(approaches, reports, lambda r: r.net_profit, lambda a: a.efficient_by_gain),
-            height=380,
-        ),
-        Chart(
-            "Dominance in c_I",
-            "The approaches that none dominates in gain, compared again. Those in colour are "
-            "efficient.",
-            _profiles(by_gain, reports, rating_tables.compared_c_i, lambda a: a.efficient_by_c_i),
-            height=380,
-        ),
-    ]
-
-
-def _standing(approach: RatedApproach) -> str:
-    return "efficient" if approach.efficient_by_c_i else verdicts.dominance_words(approach)
+        return [_gains_in_order(approaches, reports)]
+    gains = {name: [report.net_profit for report in own] for name, own in reports.items()}
+    markets = [label(report.dataset) for report in reports[approaches[0].name]]
+    second_round = [each for each in approaches if each.efficient_by_gain]
+    c_i = {e.name: list(map(rating_tables.compared_c_i, reports[e.name])) for e in second_round}
+    charts = [_profiles("gain", markets, gains, [e for e in approaches if not e.efficient_by_gain])]
+    if len(second_round) > 1:
+        charts.append(_profiles("c_I", markets, c_i, [e for e in second_round if e.dominated_by]))
+    return charts
 
 
 def _profiles(
-    approaches: Sequence[RatedApproach],
-    reports: dict[str, list[Report]],
-    measure: Callable[[Report], float],
-    stands: Callable[[RatedApproach], bool],
-) -> dict[str, Any]:
-    """A line for each approach across the markets. Scaling a market changes no order on it."""
-    values = np.array([[measure(report) for report in reports[each.name]] for each in approaches])
-    ranges = np.ptp(values, axis=0)
-    scaled = (values - values.min(axis=0)) / np.where(ranges > 0, ranges, 1)
-    markets = [label(report.dataset) for report in reports[approaches[0].name]]
-    standing = [each.name for each in approaches if stands(each)]
-    colours = dict(zip(standing, plotting.colours(standing), strict=True))
-    traces = []
-    for each, own, heights in zip(approaches, values, scaled, strict=True):
-        look = {"color": colours.get(each.name, MUTED), "width": 2 if stands(each) else 1}
-        traces.append(
-            line(each.name, list(range(len(markets))), heights, **look)
-            | {"mode": "lines+markers", "marker": {"size": 5}, "zorder": int(stands(each))}
-            | {"showlegend": each.name in standing[: len(plotting.COLOURS)]}
-            | {"text": [f"{amount(value)}: {label(_standing(each))}" for value in own]}
-            | {"hoverinfo": "name+text"}
-        )
-    drawn = figure(traces, "", "")
-    drawn["layout"]["showlegend"] = True
-    drawn["layout"]["xaxis"] |= {"tickvals": list(range(len(markets))), "ticktext": markets}
-    drawn["layout"]["yaxis"] |= {"tickvals": [0, 1], "ticktext": ["lowest", "highest"]}
-    return drawn
-
-
-def _gain_against_c_i(
-    approaches: Sequence[RatedApproach], reports: dict[str, list[Report]]
+    measure: str,
+    markets: Sequence[str],
+    values: Mapping[str, Sequence[float]],
+    dominated: Sequence[RatedApproach],
 ) -> Chart:
-    traces = []
-    for efficient, name in ((True, "efficient"), (False, "dominated")):
-        group = [each for each in approaches if each.efficient_by_c_i == efficient]
-        own = [reports[each.name][0] for each in group]
-        gains = plotting.numbers([report.net_profit for report in own])
-        traces.append(
-            line(name, gains, list(map(rating_tables.compared_c_i, own)))
-            | {"mode": "markers+text" if efficient or len(group) < 6 else "markers"}
-            | {"marker": {"size": 10, "color": plotting.COLOURS[0] if efficient else MUTED}}
-            | {"text": [label(each.name) for each in group], "textposition": "top center"}
-            | {"cliponaxis": False}
-        )
+    """A line for each approach across the markets, with one dominance at a time in colour."""
+    table = np.array(list(values.values()))
+    lowest, ranges = table.min(axis=0), np.ptp(table, axis=0)
+    ticks = list(range(len(markets)))
+
+    def profile(name: str, colour: str, width: float) -> dict[str, Any]:
+        # Scaling a market to its own range changes no order on it.
+        heights = (values[name] - lowest) / np.where(ranges > 0, ranges, 1)
+        hover = {"text": list(map(amount, values[name])), "hoverinfo": "name+text"}
+        marks = {"mode": "lines+markers", "marker": {"size": 2.5 * width}}
+        return line(name, ticks, heights, color=colour, width=width) | hover | marks
+
+    pairs = [(str(e.dominated_by), e.name) for e in dominated if e.dominated_by in values]
+    coloured = [] if pairs else list(values)[: len(plotting.COLOURS)]
+    grey = [name for name in values if name not in coloured]
+    traces = [profile(name, _FAINT, 1) | {"showlegend": False} for name in grey]
+    traces += [profile(*each, 2) for each in zip(coloured, plotting.colours(coloured), strict=True)]
+    buttons = []
+    for place, (winner, loser) in enumerate(pairs):
+        pair = profile(winner, plotting.COLOURS[0], 3), profile(loser, LOSS, 3)
+        traces += [each | {"visible": place == 0} for each in pair]
+        visible = [True] * len(grey) + [other // 2 == place for other in range(2 * len(pairs))]
+        text = f"{label(winner)} dominates {label(loser)}"
+        buttons.append({"label": text, "method": "restyle", "args": [{"visible": visible}]})
+
+    drawn = figure(traces, "", "")
+    layout = drawn["layout"]
+    layout["xaxis"] |= {"tickvals": ticks, "ticktext": markets}
+    layout["yaxis"] |= {"tickvals": [0, 1], "ticktext": ["lowest", "highest"], "zeroline": False}
+    if pairs:
+        corner = {"x": 0, "xanchor": "left", "y": 1.03, "yanchor": "bottom"}
+        layout |= {"updatemenus": [{"buttons": buttons, **corner}], "showlegend": False}
+        caption = "The blue line is nowhere under the red one, so it dominates. Choose any pair."
+    else:
+        caption = "No line is above another on every market, so none dominates."
+    if measure == "c_I":
+        caption += " Only approaches that none dominates in gain are compared."
+    caption += " Each market is scaled to its own range."
+    return Chart(f"Dominance in {measure}", caption, drawn, height=360)
+
+
+def _gains_in_order(
+    approaches: Sequence[RatedApproach], reports: Mapping[str, Sequence[Report]]
+) -> Chart:
+    order = sorted(approaches, key=lambda each: reports[each.name][0].net_profit)
+    gains = [reports[each.name][0].net_profit for each in order]
+    colours = [plotting.COLOURS[0] if each.efficient_by_c_i else MUTED for each in order]
+    bars = {"type": "bar", "orientation": "h", "name": "", "marker": {"color": colours}}
+    bars |= {"x": plotting.numbers(gains), "y": list(range(len(order)))}
+    drawn = figure([bars], "Gain", "")
+    names = [f"{label(each.name)}: {amount(gain)}" for each, gain in zip(order, gains, strict=True)]
+    drawn["layout"]["yaxis"] |= {"tickvals": bars["y"], "ticktext": names, "zeroline": False}
+    drawn["layout"]["xaxis"]["zeroline"] = True
     caption = (
-        "On one market, an approach dominates in gain all that lie to its left. Of equal gains, "
-        "the higher c_I dominates."
+        "On one market, each approach dominates all below it that gain less. Of equal gains, the "
+        "higher c_I dominates. An efficient approach is blue."
     )
-    drawn = figure(traces, "Gain", "c_I")
-    drawn["layout"]["margin"]["r"] = 64
-    return Chart("Dominance", caption, drawn, wide=True, height=260)
+    return Chart("Dominance", caption, drawn, wide=True, height=80 + 26 * len(order))

@@ -40,9 +40,11 @@ def evaluation_page(
         period = period if apart else _period(course)
         if result.trades:
             own = [r for r in reports if not apart or r.dataset in _markets(result)]
-            title = f"Performance in {result.currency or 'no named currency'}"
+            title = "Performance" + f" in {result.currency or 'no named currency'}" * apart
+            if any(report.objection for report in own):
+                title += " on paper only: no order could have earned this"
             panels = performance.panels(course, result, own, account.rates)
-            chapters.append(Chapter(title if apart else "Performance", panels))
+            chapters.append(Chapter(title, panels))
 
     by_market = charts.gain_charts(evaluation, datasets, name)
     costs = tables.costs(reports, _MOST_ROWS) if len(reports) > 1 else []
@@ -71,7 +73,7 @@ def evaluation_page(
     return Page(
         title=f"Evaluation on {markets}",
         verdict=verdicts.verdict(evaluation),
-        passed=evaluation.rating.best == name and verdicts.passes_luck(evaluation),
+        passed=evaluation.rating.best == name and verdicts.passes_luck(evaluation, name),
         remarks=verdicts.remarks(evaluation),
         subject=f"{name!r}{period}, {verdicts.costs_words(reports)}",
         facts=_facts(evaluation, reports, results[0] if len(results) == 1 else None),

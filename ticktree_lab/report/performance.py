@@ -1,5 +1,6 @@
 """The chapter that an investor reads: one approach's curve, returns, risk and costs."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,7 +14,7 @@ from ticktree_lab.report.page import Chart, Panel
 from ticktree_lab.report.plotting import COLOURS, GAIN, INK, LOSS, MUTED, figure, line, places
 from ticktree_lab.report.text import TextTable, amount, cells, decimal, from_columns, percent
 
-_POINTS = 3_000
+_POINTS, _BINS = 3_000, 60
 _LEAST_DAYS_FOR_A_HISTOGRAM = 30
 
 
@@ -29,8 +30,6 @@ def panels(
     found: list[Panel] = [_curve(course, result.approach, capital)]
     if course.drawdowns:
         found.append(_underwater(course, capital))
-    if course.months:
-        found.append(portfolio_tables.by_month(result.approach, course.months, course.years))
     found += [_gain_figures(course, result, returns), _risk_figures(course, result, returns)]
     if course.drawdowns:
         found.append(_worst_drawdowns(course))
@@ -42,6 +41,8 @@ def panels(
         found.append(_daily_gains(course))
     if tables.costs_by_kind(reports):
         found.append(_costs(result, reports, rates))
+    if course.months:
+        found.append(portfolio_tables.by_month(result.approach, course.months, course.years))
     return found
 
 
@@ -165,7 +166,7 @@ def _rolling_sharpe(course: PortfolioHistory, overall: float | None) -> Chart:
     if overall is not None:
         whole = line("whole period", [x[0], x[-1]], [overall] * 2, color=INK, width=1, dash="dash")
         traces.append(whole)
-    caption = "The mean daily gain over its deviation, for a year. A lasting edge stays above 0."
+    caption = "The mean daily gain over its deviation, scaled to a year."
     return Chart("Rolling Sharpe ratio", caption, _over_time(course, traces, "Sharpe ratio", False))
 
 
@@ -188,7 +189,11 @@ def _years(course: PortfolioHistory, dates: NDArray[np.datetime64], approach: st
 
 def _daily_gains(course: PortfolioHistory) -> Chart:
     moved = course.daily_gains[course.daily_gains != 0]
-    counts, edges = np.histogram(moved, bins=60)
+    # One edge lies at 0, so that no bar holds both gains and losses.
+    lowest, highest = moved.min(initial=0), moved.max(initial=0)
+    width = (highest - lowest) / _BINS or 1.0
+    edges = width * np.arange(np.floor(lowest / width) - 1, np.ceil(highest / width) + 2)
+    counts = np.histogram(moved, edges)[0]
     middles = (edges[1:] + edges[:-1]) / 2
     bars = {"type": "bar", "name": "days", "x": plotting.numbers(middles), "y": counts.tolist()}
     bars["marker"] = {"color": [GAIN if middle > 0 else LOSS for middle in middles]}
@@ -211,7 +216,7 @@ def _costs(
     waterfall = {
         "type": "waterfall",
         "name": "",
-        "x": list(steps),
+        "x": ["<br>".join(textwrap.wrap(step, 11)) for step in steps],
         "y": plotting.numbers(list(steps.values())),
         "text": [amount(step) for step in steps.values()],
         "textposition": "outside",

@@ -66,6 +66,7 @@ def shading(start: Any, end: Any) -> dict[str, Any]:
 
 def figure(traces: list[dict[str, Any]], x_label: str, y_label: str) -> dict[str, Any]:
     axis = {"gridcolor": "#e8ebf0", "zerolinecolor": "#aab2bf", "automargin": True}
+    axis |= {"exponentformat": "none", "separatethousands": True}
     layout = {
         "xaxis": axis | {"title": {"text": label(x_label)}, "zeroline": False},
         "yaxis": axis | {"title": {"text": label(y_label), "standoff": 10}},

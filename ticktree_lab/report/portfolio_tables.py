@@ -2,6 +2,9 @@
 
 from calendar import month_abbr
 from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from ticktree.portfolios import PeriodReturn, Portfolio
 from ticktree.results import Evaluation
@@ -21,6 +24,8 @@ from ticktree_lab.report.text import (
     percent,
     signed,
 )
+
+_MOST_YEARS = 10
 
 
 def portfolios_of(evaluation: Evaluation, approach: str) -> list[Portfolio]:
@@ -56,7 +61,10 @@ def _columns(shown: Sequence[Portfolio], marked: str, tested: bool) -> dict[str,
     columns = {
         "Rank": [mark(each, str(each.rank)) for each in shown],
         "Approach": [mark(each, each.approach) for each in shown],
-        "Net profit": [signed(each.net_profit) for each in shown],
+        "Net profit": [
+            TextCell(amount(e.net_profit)) if e.doubted_markets else signed(e.net_profit)
+            for e in shown
+        ],
         "Holding": cells(*(amount(each.holding_profit) for each in shown)),
         "Maximal\ndrawdown": cells(*(amount(each.max_drawdown) for each in shown)),
         "Sharpe": cells(*(decimal(each.sharpe_ratio) for each in shown)),
@@ -82,14 +90,24 @@ def _shares(own: Portfolio) -> list[str]:
     if len(own.net_profits) < 2 or not own.trades:
         return []
     largest = sorted(own.net_profits, key=lambda market: -abs(own.net_profits[market]))
-    parts = [f"{market} {money(own.net_profits[market], own.currency)}" for market in largest]
+    parts = [
+        f"{market} {money(own.net_profits[market], own.currency)}"
+        + (f" ({own.shares[market]:.0%})" if market in own.shares else "")
+        for market in largest
+    ]
     return [f"The total of {own.approach!r} comes from {listed(parts, 7)}."]
 
 
 def returns_by_month(evaluation: Evaluation, approach: str) -> list[TextTable]:
     """The table by month and year, if a capital was given and the samples have times."""
     returns = (each.returns for each in portfolios_of(evaluation, approach))
-    return [by_month(approach, each.months, each.years) for each in returns if each and each.months]
+    tables = []
+    for each in returns:
+        if each and each.months:
+            table = by_month(approach, each.months, each.years[-_MOST_YEARS:])
+            earlier = ["The report and the JSON have the earlier years."]
+            tables.append(replace(table, legend=earlier * (len(each.years) > _MOST_YEARS)))
+    return tables
 
 
 def by_month(
@@ -101,14 +119,15 @@ def by_month(
     def value(period: PeriodReturn) -> float | None:
         return period.total_return if in_percent else period.net_profit
 
-    def cell(period: PeriodReturn | None, peers_largest: float) -> TextCell:
+    def cell(period: PeriodReturn | None, large: float) -> TextCell:
         if period is None or (figure := value(period)) is None:
             return TextCell("" if period is None else ABSENT)
         text = decimal(100 * figure, 1) if in_percent else amount(figure)
-        return TextCell(text, shade=figure / peers_largest)
+        return TextCell(text, shade=max(-1.0, min(figure / large, 1.0)))
 
     month_scale, year_scale = (
-        max(abs(value(each) or 0) for each in periods) or 1.0 for periods in (months, years)
+        float(np.quantile([abs(value(each) or 0) for each in periods], 0.95)) or 1.0
+        for periods in (months, years)
     )
     found = {(each.year, each.month): each for each in months}
     rows = [

@@ -44,6 +44,7 @@ def all_tables(evaluation: Evaluation, name: str | None = None) -> list[TextTabl
         rating_tables.conditions(evaluation, name),
         *checks(reports),
         figures(reports),
+        *(costs(reports) if len(costs_by_kind(reports)) > 1 else []),
         *luck(evaluation),
         *challenges(evaluation),
     ]
@@ -74,6 +75,11 @@ def objection_cell(report: Report) -> TextCell:
     return TextCell("none" if report.net_profit > 0 else ABSENT)
 
 
+def sharpe_cell(report: Report) -> TextCell:
+    """A gain that fails gets no ratio to flatter it."""
+    return TextCell(ABSENT if report.objection else decimal(report.sharpe_ratio))
+
+
 def figures(reports: Sequence[Report], most: int = 40) -> TextTable:
     """What traders look for beside the conditions."""
     shown = reports[:most]
@@ -85,7 +91,7 @@ def figures(reports: Sequence[Report], most: int = 40) -> TextTable:
             *(ABSENT if r.before_costs else amount(r.total_cost + r.total_slippage) for r in shown)
         ),
         "Break-even\ncost, bps": cells(*(amount(report.break_even_cost_bps) for report in shown)),
-        "Sharpe": cells(*(decimal(report.sharpe_ratio) for report in shown)),
+        "Sharpe": [sharpe_cell(report) for report in shown],
         "Final\npercentage": cells(*(decimal(report.final_percentage) for report in shown)),
         "Doing\nnothing": [TextCell(decimal(r.flat_final_percentage), "faint") for r in shown],
     }
@@ -116,7 +122,13 @@ def costs(reports: Sequence[Report], most: int = 40) -> list[TextTable]:
     }
     if any(report.currency for report in shown):
         columns["Currency"] = cells(*(report.currency or ABSENT for report in shown))
-    return [from_columns("Costs on each market", columns, not_shown(len(reports), most, "markets"))]
+    return [
+        from_columns(
+            f"Costs of {reports[0].approach!r} by kind",
+            columns,
+            not_shown(len(reports), most, "markets"),
+        )
+    ]
 
 
 def luck(evaluation: Evaluation, most: int = 40) -> list[TextTable]:

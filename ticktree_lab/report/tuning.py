@@ -39,7 +39,7 @@ def _doubt(result: "Tuning") -> str:
     luck = result.luck
     if luck.too_short:
         return "the search is too short to tell it from luck"
-    if luck.doubted:
+    if luck.doubted or verdicts.rated(result.search, result.chosen).objection:
         return "no order could have earned its gain in the search"
     if luck.beats_flat and not luck.beats_holding:
         return "it is not shown to beat simply holding"
@@ -84,7 +84,7 @@ def _final_stretch(result: "Tuning") -> TextTable:
             signed(report.late_net_profit),
             TextCell(amount(report.holding_profit)),
             TextCell(amount(report.break_even_cost_bps if in_bps else report.break_even_cost)),
-            TextCell(amount(report.sharpe_ratio)),
+            tables.sharpe_cell(report),
             TextCell(f"{report.conditions_met} of 6"),
         ]
         for name, final in result.final.items()
@@ -111,6 +111,10 @@ def _luck(result: "Tuning") -> TextTable:
         ("Deflated Sharpe ratio", decimal(luck.deflated_sharpe_ratio), "near 1 is good"),
         ("Probability of overfitting", percent(luck.overfitting_probability), "near 0 is good"),
     ]
+    objections = [final.report.objection for final in result.final.values()]
+    objections.append(verdicts.rated(result.search, result.chosen).objection)
+    if objection := next(filter(None, objections), None):
+        lines.insert(0, ("Objection", verdicts.objection_words(objection), "an edge needs none"))
     rows = [
         [TextCell(name), TextCell(value), TextCell(hint, "faint")] for name, value, hint in lines
     ]

@@ -100,7 +100,7 @@ def verdict(evaluation: Evaluation) -> str:
         said = f"No {efficient}approach is applicable: the one with {who}, {name!r}, {facts}"
     else:
         said = f"No {efficient}approach is applicable: the nearest, {name!r}, {facts}"
-    return f"{said}{_luck_clause(evaluation, reports, total)}."
+    return f"{said}{luck_clause(evaluation, reports, total)}."
 
 
 def _meets(reports: Sequence[Report]) -> str:
@@ -120,14 +120,14 @@ def _outcome(reports: Sequence[Report], total: Portfolio | None) -> str:
     return f"gains on {gaining} of {len(reports)} markets {costs}"
 
 
-def _luck_clause(evaluation: Evaluation, reports: Sequence[Report], total: Portfolio | None) -> str:
+def luck_clause(evaluation: Evaluation, reports: Sequence[Report], total: Portfolio | None) -> str:
     if not evaluation.luck or not any(report.net_profit > 0 for report in reports):
         return ""
     name, unconfirmed = reports[0].approach, "; the tests of luck do not confirm an edge"
     if total:
         return "; the tests of luck find an edge in that total" if total.edge else unconfirmed
     if len(reports) > 1:
-        return "" if passes_luck(evaluation) else f"{unconfirmed} on every market"
+        return "" if passes_luck(evaluation, name) else f"{unconfirmed} on every market"
     (luck,) = evaluation.luck
     if not luck.edge:
         return f"{unconfirmed} ({why_no_edge(luck)})"
@@ -136,10 +136,12 @@ def _luck_clause(evaluation: Evaluation, reports: Sequence[Report], total: Portf
     )
 
 
-def passes_luck(evaluation: Evaluation) -> bool:
-    """Whether the tests of luck, if they ran, speak for the leader."""
-    total = totals(evaluation).get(leader(evaluation))
-    return total.edge if total and evaluation.luck else all(each.edge for each in evaluation.luck)
+def passes_luck(evaluation: Evaluation, name: str) -> bool:
+    """Whether the tests of luck, if they ran, speak for an approach."""
+    total = totals(evaluation).get(name)
+    if total and evaluation.luck:
+        return total.edge
+    return all(each.edge and each.approach == name for each in evaluation.luck)
 
 
 def why_no_edge(luck: Luck) -> str:
@@ -148,7 +150,7 @@ def why_no_edge(luck: Luck) -> str:
     if luck.doubted:
         return "no order could earn the gain"
     return (
-        "only the market's drift" if luck.beats_flat and not luck.beats_holding else "may be luck"
+        "not shown to beat holding" if luck.beats_flat and not luck.beats_holding else "may be luck"
     )
 
 
@@ -185,9 +187,9 @@ def needs_prompt_fills(report: Report) -> bool:
 def _caution(who: str, report: Report) -> str:
     if report.objection == BOUNCE:
         return (
-            f"The prices hop between a bid and an ask about {amount(2 * report.hidden_spread)} "
-            f"apart. Once that spread is paid, {who} {gain_words(report.net_profit_after_spread)}. "
-            "To know more, test on quotes or on real fills."
+            f"Once {who} pays the spread of about {amount(2 * report.hidden_spread)} that these "
+            f"prices bounce across, it {gain_words(report.net_profit_after_spread)}. "
+            "Only quotes or real fills can show more."
         )
     if report.objection == LOOK_AHEAD:
         return (

@@ -283,6 +283,9 @@ def test_a_gain_that_luck_could_give_is_called_so():
     lucky = backtest(prices, times, model="lz78")
     assert max(profits(lucky).values()) > 0
     assert "Luck could give this" in repr(lucky)
+    assert lucky.verdict.endswith("that could be luck.")
+    assert "do not confirm an edge" in backtest(prices, times, model="lz78", luck=True).verdict
+    assert "Luck could give this" in repr(backtest({"a": prices, "b": prices}, times, model="lz78"))
     assert "Luck" not in repr(backtest(PRICES, TIMES))
 
 

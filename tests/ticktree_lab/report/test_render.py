@@ -71,10 +71,10 @@ def test_an_investors_page_has_every_part_and_names_stay_text(opened):
     assert tab.locator("h1").text_content() == evaluation.verdict
     assert tab.locator("main img, main b").count() == 0
     legend = tab.locator(".legendtext").all_text_contents()
-    assert {NAME, "holding", "trend", "maximal drawdown"} <= set(legend)
+    assert {NAME, "holding"} <= set(legend)
     titles = " | ".join(tab.locator("h3").all_text_contents())
     wanted = ["Monthly returns", "Rolling Sharpe", "worst drawdowns", "Costs by kind"]
-    wanted += ["Year by year", "Dominance in gain", "Dominance in c_I", "more than luck"]
+    wanted += ["Year by year", "Dominance in gain", "more than luck"]
     assert [title for title in wanted if title not in titles] == []
     assert re.findall(r"\w+_\w+", tab.locator("main").inner_text().replace("c_I", "")) == []
 
@@ -87,6 +87,22 @@ def test_an_investors_page_has_every_part_and_names_stay_text(opened):
     assert sum(traces(tab, "Year by year")[0]["y"]) == pytest.approx(total.net_profit)
     tab.set_viewport_size({"width": 400, "height": 800})
     tab.wait_for_function("() => document.documentElement.scrollWidth <= 400")
+
+
+def test_each_dominance_is_drawn_as_one_line_above_another(opened):
+    evaluation = evaluate([random_market(n, 1000, "pqrstuvw", i) for i, n in enumerate("xy")])
+    tab = opened(evaluation)
+    dominated = [each for each in evaluation.rating.approaches if not each.efficient_by_gain]
+    last, chart = dominated[-1], panel(tab, "Dominance in gain")
+    chart.locator(".updatemenu-header").click()
+    chart.locator(".updatemenu-dropdown-button").last.click()
+    above, below = (
+        trace
+        for trace in traces(tab, "Dominance in gain")[len(evaluation.rating.approaches) :]
+        if trace["visible"]
+    )
+    assert (above["name"], below["name"]) == (last.dominated_by, last.name)
+    assert (np.array(above["y"]) >= below["y"]).all()
 
 
 def test_costs_in_other_currencies_are_converted_and_else_kept_apart(opened):
@@ -106,6 +122,7 @@ def test_a_gain_that_fails_is_not_dressed_up(opened):
     facts = tab.locator("header dl").inner_text()
     assert "bid-ask bounce" in facts
     assert "Sharpe" not in facts
+    assert "on paper only" in tab.locator("h2").first.text_content()
 
 
 def test_a_backtests_lines_pass_through_what_other_backtests_find(opened):

@@ -39,7 +39,7 @@ def test_the_headline_leads_with_bounce():
     opening = evaluation.verdict.split(". ")[0]
     assert opening.startswith("'fade' is not applicable")
     assert "is bid-ask bounce" in opening
-    assert "Once that spread is paid, 'fade' loses" in evaluation.remarks[0]
+    assert "that these prices bounce across, it loses" in evaluation.remarks[0]
 
 
 def test_the_headline_leads_with_look_ahead():
