@@ -148,7 +148,12 @@ def _gains_in_order(
     order = sorted(approaches, key=lambda each: reports[each.name][0].net_profit)
     gains = [reports[each.name][0].net_profit for each in order]
     colours = [plotting.COLOURS[0] if each.efficient_by_c_i else MUTED for each in order]
-    bars = {"type": "bar", "orientation": "h", "name": "", "marker": {"color": colours}}
+    bars: dict[str, Any] = {
+        "type": "bar",
+        "orientation": "h",
+        "name": "",
+        "marker": {"color": colours},
+    }
     bars |= {"x": plotting.numbers(gains), "y": list(range(len(order)))}
     drawn = figure([bars], "Gain", "")
     names = [f"{label(each.name)}: {amount(gain)}" for each, gain in zip(order, gains, strict=True)]

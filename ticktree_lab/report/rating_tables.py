@@ -77,7 +77,7 @@ def ranking(evaluation: Evaluation, most: int = 15) -> TextTable:
             applicable_cell(approach),
             TextCell("efficient", tone)
             if approach.efficient_by_c_i
-            else TextCell(verdicts.dominance_words(approach), "faint"),
+            else TextCell(verdicts.dominance_words(evaluation, approach), "faint"),
         ]
 
     rows = [row(approach) for approach in shown]

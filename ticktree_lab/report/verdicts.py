@@ -80,8 +80,19 @@ def objection_clause(reports: Sequence[Report]) -> str:
 
 
 def verdict(evaluation: Evaluation) -> str:
-    """The answer, beginning with what matters most."""
-    name, approaches = leader(evaluation), evaluation.rating.approaches
+    """The answer. If the gain that ranks first is one that fails, it begins with that."""
+    name, first = leader(evaluation), evaluation.rating.approaches[0]
+    if first.objection and first.name != name:
+        return f"{_ruled_out(evaluation, first.name)} {_verdict_on(evaluation, name)}"
+    return _verdict_on(evaluation, name)
+
+
+def _ruled_out(evaluation: Evaluation, name: str) -> str:
+    return f"{name!r} is ruled out: its {objection_clause(reports_of(evaluation, name))}."
+
+
+def _verdict_on(evaluation: Evaluation, name: str) -> str:
+    approaches = evaluation.rating.approaches
     reports, total = reports_of(evaluation, name), totals(evaluation).get(name)
     facts = f"{_outcome(reports, total)} and {_meets(reports)}"
     efficient = "efficient " * any(each.applicable for each in approaches)
@@ -158,9 +169,11 @@ def remarks(evaluation: Evaluation) -> list[str]:
     """What a reader should know beside the verdict. Each remark names its approach."""
     name = leader(evaluation)
     said = cautions(repr(name), reports_of(evaluation, name))
-    failed = [e.name for e in evaluation.rating.approaches if e.objection and e.name != name]
-    for other in failed[:_MOST_REMARKED]:
-        said.append(f"{other!r} is out: its {objection_clause(reports_of(evaluation, other))}.")
+    first, *others = evaluation.rating.approaches
+    if first.objection and first.name != name:
+        said = cautions(repr(first.name), reports_of(evaluation, first.name)) + said
+    failed = [each.name for each in others if each.objection and each.name != name]
+    said += [_ruled_out(evaluation, other) for other in failed[:_MOST_REMARKED]]
     if len(failed) > _MOST_REMARKED:
         said.append(f"The gains of {len(failed) - _MOST_REMARKED:,} more approaches fail too.")
     challenges = [_challenge(each) for each in overall_challenges(evaluation)[:_MOST_REMARKED]]
@@ -213,7 +226,7 @@ def _caution(who: str, report: Report) -> str:
 def other_leaders(evaluation: Evaluation, name: str) -> list[str]:
     """Why a table may begin with another approach than `name`, which the verdict is about."""
     said, choice, sums = [], rating_choice(evaluation), totals(evaluation)
-    if choice != name:
+    if choice != name and market_count(evaluation) > 1:
         said.append(
             f"Zeman's rating judges market by market and adds nothing up. Its "
             f"{'best' if evaluation.rating.best else 'nearest'}, {choice!r}, "
@@ -242,9 +255,9 @@ def mfp_leader(evaluation: Evaluation, name: str) -> list[str]:
         return []
     why = f"it meets fewer conditions than {choice!r}"
     if first.objection:
-        why = f"its gain is {objection_words(first.objection)}"
+        why = f"it is ruled out for {objection_words(first.objection)}"
     elif first.dominated_by:
-        why = dominance_words(first)
+        why = dominance_words(evaluation, first)
     return [f"The ranking begins with {first.name!r}, which has the highest MFP, but {why}."]
 
 
@@ -254,9 +267,10 @@ def _place(sums: dict[str, Portfolio], name: str) -> str:
     return f", but in total it {outcome(sums[name])}, {ordinal(sums[name].rank)} of {len(sums):,}"
 
 
-def dominance_words(approach: RatedApproach) -> str:
+def dominance_words(evaluation: Evaluation, approach: RatedApproach) -> str:
+    on_paper = ", on paper" if rated(evaluation, str(approach.dominated_by)).objection else ""
     measure = "c_I" if approach.efficient_by_gain else "gain"
-    return f"{approach.dominated_by} dominates it in {measure}"
+    return f"{approach.dominated_by} dominates it in {measure}{on_paper}"
 
 
 def currency_remarks(evaluation: Evaluation) -> list[str]:

@@ -50,6 +50,16 @@ def test_the_headline_leads_with_look_ahead():
     assert "right side of 100.0% of the moves" in evaluation.remarks[0]
 
 
+def test_a_failed_gain_that_ranks_first_is_ruled_out_before_anything_else_is_said():
+    prices = simulated.noise(3000, 0).prices
+    seer = np.sign(np.diff(prices, append=prices[-1]))
+    evaluation = evaluate(prices, {"seer": seer, "long": np.ones(3000)})
+    opening, rest = evaluation.verdict.split(". ")
+    assert opening.startswith("'seer' is ruled out")
+    assert "the nearest, 'long'" in rest
+    assert "seer dominates it in gain, on paper" in evaluation._repr_html_()
+
+
 def test_with_none_applicable_the_headline_names_the_largest_total_and_places_the_nearest():
     evaluation = evaluate(three_markets(), criteria=UNREACHABLE)
     assert evaluation.rating.nearest == "steady"
