@@ -6,7 +6,10 @@ of a lively hour would seem larger than the spread of the average hour, and woul
 
 import math
 
+import numpy as np
+
 from ticktree.jit import Record, step
+from ticktree.steps.bounce import STANDARD_ERRORS, note_move
 
 # Where each move undoes this share of the last, the prices are more bounce than market. The largest
 # moves then promise more than the mean spread, so no expected move is believed.
@@ -17,6 +20,27 @@ YOUNG_MOVES = 16_384
 YOUNG_STANDARD_ERRORS = 2.0
 # Fewer moves than this allow any spread.
 FEWEST_MOVES = 16
+# The shared estimate has a long memory, and an edge is learned sooner than that. So a bounce that
+# sets in later, as when a second feed joins, is also looked for in about this many moves.
+RECENT_MOVES = 512
+
+# Recent means: of the product of consecutive moves, of its square, and of a move's square.
+RECENT_BOUNCE = np.dtype([(name, np.float64) for name in ("product", "product_square", "square")])
+
+
+@step
+def measure_bounce(edge: Record, move: float) -> None:
+    """Take in a move, in the edge's unit."""
+    if move == 0.0:
+        return
+    bounce, recent = edge.bounce, edge.recent_bounce
+    before = bounce.last_move
+    note_move(bounce, move)
+    clipped = bounce.last_move
+    product = before * clipped
+    recent.product += (product - recent.product) * (1 / RECENT_MOVES)
+    recent.product_square += (product * product - recent.product_square) * (1 / RECENT_MOVES)
+    recent.square += (clipped * clipped - recent.square) * (1 / RECENT_MOVES)
 
 
 @step
@@ -30,8 +54,19 @@ def _half_spread(bounce: Record) -> float:
 
 
 @step
+def _is_within_recent_bounce(recent: Record, size: float) -> bool:
+    undone = -recent.product
+    variance = recent.product_square * (0.5 / RECENT_MOVES)
+    if undone <= 0.0 or undone * undone <= STANDARD_ERRORS * STANDARD_ERRORS * variance:
+        return False
+    return bool(undone >= MOST_REVERSION * recent.square or size <= 2.0 * math.sqrt(undone))
+
+
+@step
 def may_be_bounce(edge: Record, situation: int) -> bool:
     size, bounce = abs(edge.means[situation]), edge.bounce
     if size == 0.0:
         return False
-    return bool(bounce.reversion >= MOST_REVERSION or size <= 2.0 * _half_spread(bounce))
+    if bounce.reversion >= MOST_REVERSION or size <= 2.0 * _half_spread(bounce):
+        return True
+    return _is_within_recent_bounce(edge.recent_bounce, size)

@@ -13,10 +13,11 @@ Where no move is expected, a small rent takes its place, so that idle positions 
 import numpy as np
 
 from predictor_service.core.arithmetic import SCALE, clamp, follow_scale
+from predictor_service.core.bounce_gate import RECENT_BOUNCE, measure_bounce
 from predictor_service.core.symbols import NO_SYMBOL, Forecast
 from ticktree.errors import DataLoss
 from ticktree.jit import Record, step
-from ticktree.steps.bounce import BOUNCE, note_move
+from ticktree.steps.bounce import BOUNCE
 
 # A situation is the last symbol and the band of P(up) − P(down), signed.
 TILT_BANDS = (0.04, 0.12, 0.25, 0.5)
@@ -51,6 +52,7 @@ EDGE = np.dtype(
         ("proven", np.int64),
         ("doubt", np.float64),
         ("bounce", BOUNCE),  # in the unit of the means
+        ("recent_bounce", RECENT_BOUNCE),
         ("visits", np.float64, SITUATIONS),
         ("sums", np.float64, SITUATIONS),
         ("squares", np.float64, SITUATIONS),
@@ -159,7 +161,7 @@ def learn_edge(
     situation = situation_of(symbol, forecast)
     if symbol != NO_SYMBOL:
         scaled = follow_scale(edge.scale, move, SCALE_MOVES)
-        note_move(edge.bounce, scaled)
+        measure_bounce(edge, scaled)
         if learn and edge.pending > 0:
             _weigh_doubt(edge, edge.pending - 1, scaled)
             _learn_move(edge, edge.pending - 1, scaled)

@@ -68,6 +68,16 @@ def test_a_feed_interleaved_with_a_higher_or_a_late_copy_is_not_traded(
     assert trades(decide(feeds[2], trusting=True, threshold_bps=threshold_bps)) > 500
 
 
+@pytest.mark.parametrize("deviation_bps", [1, 5])
+@pytest.mark.parametrize(("higher_bps", "late"), [(2, 0), (4, 0), (0, 1), (0, 3)])
+def test_nor_is_a_copy_that_joins_a_feed_after_a_long_clean_run(deviation_bps, higher_bps, late):
+    times, prices = wandering(deviation_bps)
+    both = interleaved(times, prices, np.roll(prices, late) * (1 + 1e-4 * higher_bps))
+    rows = np.arange(len(both.prices))
+    ticks = both.take(rows[(rows % 2 == 0) | (rows >= 60_000)])
+    assert trades(decide(ticks)) <= 10 < trades(decide(ticks, trusting=True))
+
+
 @pytest.mark.parametrize("name", sorted(PATTERNS.keys() - {"reversal"}))
 def test_planted_patterns_keep_their_gain_within_two_points(name):
     moves, cost = PATTERNS[name].moves(100_000, seed=3), 0.1 if name == "faint" else 1.0
