@@ -63,9 +63,10 @@ def _is_within_recent_bounce(recent: Record, size: float) -> bool:
 
 
 @step
-def may_be_bounce(edge: Record, situation: int) -> bool:
+def may_be_bounce(rule: Record, state: Record, situation: int) -> bool:
+    edge = state.edge
     size, bounce = abs(edge.means[situation]), edge.bounce
-    if size == 0.0:
+    if size == 0.0 or state.feed.quoted or rule.trusts_prices:
         return False
     if bounce.reversion >= MOST_REVERSION or size <= 2.0 * _half_spread(bounce):
         return True

@@ -13,7 +13,7 @@ Where no move is expected, a small rent takes its place, so that idle positions 
 import numpy as np
 
 from predictor_service.core.arithmetic import SCALE, clamp, follow_scale
-from predictor_service.core.bounce_gate import RECENT_BOUNCE, measure_bounce
+from predictor_service.core.bounce_gate import RECENT_BOUNCE, may_be_bounce, measure_bounce
 from predictor_service.core.symbols import NO_SYMBOL, Forecast
 from ticktree.errors import DataLoss
 from ticktree.jit import Record, step
@@ -44,7 +44,7 @@ EDGE = np.dtype(
     [
         ("pending", np.int64),  # 1 + the situation whose outcome is awaited, or 0
         ("turn", np.int64),  # counts ticks, to back up each situation in turn
-        ("idle", np.int64),  # ticks in a row with no edge
+        ("idle", np.int64),  # ticks in a row with no edge, or none but bounce
         ("scale", SCALE),  # the unit of the sums and means
         ("tilt", np.float64),  # of the forecast whose outcome is awaited
         ("tilted_sum", np.float64),  # Σ tilt × move
@@ -155,18 +155,19 @@ def _back_up(edge: Record, situation: int, cost: float) -> None:
 
 @step
 def learn_edge(
-    edge: Record, symbol: int, move: float, forecast: Forecast, cost: float, learn: bool
+    rule: Record, state: Record, symbol: int, move: float, forecast: Forecast, cost: float
 ) -> None:
     """Take in a tick's exact move, and the forecast made after its symbol."""
-    situation = situation_of(symbol, forecast)
+    edge, situation = state.edge, situation_of(symbol, forecast)
     if symbol != NO_SYMBOL:
         scaled = follow_scale(edge.scale, move, SCALE_MOVES)
         measure_bounce(edge, scaled)
-        if learn and edge.pending > 0:
+        if rule.learning and edge.pending > 0:
             _weigh_doubt(edge, edge.pending - 1, scaled)
             _learn_move(edge, edge.pending - 1, scaled)
             _learn_follower(edge, edge.pending - 1, situation)
-    edge.idle = edge.idle + 1 if edge.means[situation] == 0.0 else 0
+    is_idle = edge.means[situation] == 0.0 or may_be_bounce(rule, state, situation)
+    edge.idle = edge.idle + 1 if is_idle else 0
     edge.pending, edge.tilt = situation + 1, forecast.p_up - forecast.p_down
     edge.turn = (edge.turn + 1) % (SITUATIONS * BACK_UP_EVERY)
     if edge.proven and edge.turn % BACK_UP_EVERY == 0:

@@ -39,8 +39,7 @@ from predictor_service.core.symbols import (
 )
 from predictor_service.core.timetables import Changes
 from ticktree.decisions import Control, Reason
-from ticktree.jit import Record, kernel, step
-from ticktree.jit import Records as Records
+from ticktree.jit import Record, Records, kernel, step
 
 # What a tick is to the model. These are also what `_judge` returns.
 _MOVE, _FRESH_START, _REBASE, _BAD_PRINT = range(4)

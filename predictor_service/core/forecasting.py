@@ -57,6 +57,6 @@ def commit(
     if symbol != NO_SYMBOL and rule.scored:
         score(state.scores, last.p_down, last.p_flat, last.p_up, symbol)
     models.commit(rule.model, tree.model, rule, tree.nodes, symbol, move, time_ns)
-    learn_edge(state.edge, symbol, move, outlook.forecast, outlook.cost, rule.learning)
+    learn_edge(rule, state, symbol, move, outlook.forecast, outlook.cost)
     last.p_down, last.p_flat, last.p_up, last.support = outlook.forecast
     state.symbol = symbol

@@ -12,7 +12,7 @@ from ticktree.jit import Record, step
 SETTINGS = ("costs",)
 REPLAYABLE = False
 
-# A position is left after this many ticks in a row with no edge, whatever is expected.
+# A position is left after this many ticks in a row with no edge but bounce, whatever is expected.
 LONGEST_WAIT = 64
 
 
@@ -24,10 +24,10 @@ def choose(rule: Record, state: Record, outlook: Outlook, held: int) -> Choice:
     if move == 0.0 and held == 0:  # By far the most common case.
         return Choice(0, Reason.NO_EDGE.value)
     side = 1 if move > 0.0 else -1
-    is_bounce = not (state.feed.quoted or rule.trusts_prices) and may_be_bounce(edge, situation)
+    is_bounce = may_be_bounce(rule, state, situation)
     if side != held and not is_bounce and worth_of_side(edge, situation, side, cost) > 2.0 * cost:
         return Choice(side, Reason.EDGE_PAYS.value)
-    patient = move != 0.0 or edge.idle < LONGEST_WAIT
+    patient = (move != 0.0 and not is_bounce) or edge.idle < LONGEST_WAIT
     if held != 0 and patient and worth_of_side(edge, situation, held, cost) > 0.0:
         return Choice(held, Reason.HOLDING.value)
     if is_bounce:

@@ -7,6 +7,7 @@ import pytest
 
 from predictor_service.core import batches
 from predictor_service.core.instrument import Instrument, new_outcome
+from predictor_service.core.styles.cost_aware import LONGEST_WAIT
 from predictor_service.formats import entries, snapshots
 from ticktree.decisions import Reason
 from ticktree.settings import Settings
@@ -105,6 +106,19 @@ def test_a_reversal_is_traded_only_with_quotes_that_have_a_spread(half_spread_bp
         ticks = ticks._replace(bids=prices - half, asks=prices + half)
     count = trades(decide(ticks, threshold_bps=2, cost_bps=0.5))
     assert count > 10_000 if is_traded else count <= 10
+
+
+def test_a_position_that_only_the_bounce_supports_is_soon_left():
+    instrument, ticks = Instrument(Settings(model="lz78", cost_bps=0.1)), trade_prices()
+    with instrument.trusting_prices():
+        instrument.observe(ticks.rows(0, 5000))
+    means = instrument.state["edge"]["means"]
+    means[...] = 0.1  # Every situation then favours a long position.
+    instrument.state["feed"]["decision"]["position"] = 1
+    instrument.change(instrument.settings.with_options(learning=False), halted=False)
+    positions = instrument.observe(ticks)["decision"]["position"]
+    assert positions[0] == 1
+    assert not positions[LONGEST_WAIT:].any()
 
 
 def test_noise_is_still_no_edge_and_not_called_bounce():
