@@ -127,6 +127,7 @@ def return_rows(cases: list[Case]) -> Iterator[Row]:
             tuning = case.tuned(model, style)
             (final,), settings = tuning.final.values(), tuning.settings
             prices, report = final.dataset.prices, final.report
+            late = replace(report, net_profit=report.late_net_profit)
             validated = tuning.search.report(tuning.chosen)
             chosen = f"{settings.threshold:g}" if model == "lz78" else "defaults"
             chosen += f", {settings.epsilon:g}" * (style == "defensive")
@@ -137,7 +138,7 @@ def return_rows(cases: list[Case]) -> Iterator[Row]:
                 f"{report.trades:,}",
                 *(f"{each:+.3f}" for each in case.percent(report, prices)),
                 f"{case.percent(report, prices, case.market.leverage)[1]:+,.1f}",
-                f"{case.percent(final.late_report, prices)[1]:+.3f}",
+                f"{case.percent(late, prices)[1]:+.3f}",
                 "" if (cost := report.break_even_cost_bps) is None else f"{cost:.3f}",
                 "" if (t := final.t_statistic) is None else f"{t:+.1f}",
             ]

@@ -47,6 +47,7 @@ class Control(_OpenEnum):
     BAD_PRINT = 3
     REBASE = 4
     HELD_POSITION = 5
+    NO_CONTACT = 6
 
 
 class Decision(NamedTuple):

@@ -105,6 +105,8 @@ class _ControlEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Control.Value
     """The tick set a new reference price."""
     CONTROL_HELD_POSITION: _Control.ValueType  # 5
     """The style started from a held position that differed from the last target."""
+    CONTROL_NO_CONTACT: _Control.ValueType  # 6
+    """Never sent. A live feed went flat by itself, as it could not confirm its position."""
 
 class Control(_Control, metaclass=_ControlEnumTypeWrapper):
     """The control that shaped a decision. Where several apply, the first listed."""
@@ -121,6 +123,8 @@ CONTROL_REBASE: Control.ValueType  # 4
 """The tick set a new reference price."""
 CONTROL_HELD_POSITION: Control.ValueType  # 5
 """The style started from a held position that differed from the last target."""
+CONTROL_NO_CONTACT: Control.ValueType  # 6
+"""Never sent. A live feed went flat by itself, as it could not confirm its position."""
 Global___Control: _TypeAlias = Control  # noqa: Y015
 
 @_typing.final

@@ -48,7 +48,7 @@ def test_replayed_styles_equal_the_engines(seed, model, lead, threshold, bar, ho
 def test_the_rough_feed_sets_off_every_control_but_the_halt():
     settings = Settings.from_options(style="aggressive", bad_print_factor=10, **HOURS)
     decisions = Instrument(settings).observe(rough_ticks(TICKS, 0))["decision"]
-    assert set(decisions["control"]) == set(Control) - {Control.HALT}
+    assert set(decisions["control"]) == set(Control) - {Control.HALT, Control.NO_CONTACT}
     assert set(decisions["position"]) == {-1, 0, 1}
 
 
