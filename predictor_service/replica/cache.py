@@ -8,7 +8,7 @@ from operator import attrgetter
 from predictor_service.core.instrument import Instrument
 
 # Trimming sorts every copy, so a full cache must not do it at each load.
-_SLACK = 1.25
+SLACK = 1.25
 
 
 @dataclass(slots=True, eq=False)
@@ -40,6 +40,10 @@ class Cache(dict[str, CachedInstrument]):
     def __missing__(self, name: str) -> CachedInstrument:
         return self.setdefault(name, CachedInstrument(name))
 
+    @property
+    def is_full(self) -> bool:
+        return len(self) >= self._most_copies or self.memory_bytes >= self._most_bytes
+
     def release(self, copies: Iterable[CachedInstrument]) -> None:
         """Unlock copies, and forget those that hold no instrument."""
         for copy in copies:
@@ -50,7 +54,7 @@ class Cache(dict[str, CachedInstrument]):
     def make_room(self, size: int) -> None:
         """Count a copy that was just loaded. A burst of loads does not wait for the next trim."""
         self.memory_bytes += size
-        if self.memory_bytes > _SLACK * self._most_bytes:
+        if self.memory_bytes > SLACK * self._most_bytes:
             self.trim()
 
     def trim(self) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
 from time import monotonic, sleep
@@ -12,7 +13,7 @@ from predictor_service.replica.cache import Cache, CachedInstrument
 from predictor_service.replica.counters import Counters
 from predictor_service.replica.tasks import Task
 from predictor_service.store import heads
-from predictor_service.store.contract import ENTRY_OVERHEAD, CatchUp, Reply, Request, Store
+from predictor_service.store.contract import ENTRY_OVERHEAD, CatchUp, Logged, Reply, Request, Store
 from ticktree.errors import DataLoss, NotFound, TicktreeError, Unavailable, Unsupported
 from ticktree.names import check_name
 from ticktree.runtime.logs import log
@@ -30,6 +31,8 @@ _HISTORY_PAUSES, _LIVE_SECONDS, _LONGEST_PAUSE_SECONDS = 3, 0.1, 0.01
 # Many requests go in a few round trips at once, so that the store serves one while the next is
 # prepared.
 _MOST_ROUND_TRIPS, _LEAST_A_ROUND_TRIP = 8, 64
+# Instruments whose snapshots are fetched at once.
+LOADED_TOGETHER = 32
 
 _by_name, _copy_of = attrgetter("name"), attrgetter("copy")
 
@@ -70,7 +73,7 @@ class Journal:
             spare = max(deadline - now, 0) / 3 if len(tasks) > 1 else 0
             self._run_locked(ready, deadline - spare, deadline)
         if others:
-            self._run_locked(self._lock(others, deadline), deadline, deadline)
+            self._run_locked(self._lock(others, deadline), deadline, deadline, True)
 
     def _lock(self, tasks: list[Task], deadline: float) -> list[Task]:
         """Wait for the tasks' copies in order of name, so that two callers cannot deadlock."""
@@ -82,13 +85,19 @@ class Journal:
                 task.error = Unavailable(f"{task.name!r} is too busy to answer in time.")
         return locked
 
-    def _run_locked(self, tasks: list[Task], first_deadline: float, deadline: float) -> None:
+    def _run_locked(
+        self, tasks: list[Task], first_deadline: float, deadline: float, cold: bool = False
+    ) -> None:
         try:
+            if cold:
+                self._load_together(tasks, deadline)
             busy_since = monotonic()
             pending = self._round(tasks, first_deadline, False)
             while pending:
                 if len(tasks) == 1 and tasks[0].is_history:
-                    busy_since = self._give_way(busy_since)
+                    busy_since = self.give_way(busy_since)
+                elif len(pending) > 1:
+                    self._load_together(pending, deadline)
                 pending = self._round(pending, deadline, monotonic() >= deadline)
         except BaseException:
             for task in tasks:
@@ -97,8 +106,11 @@ class Journal:
         finally:
             self._cache.release(map(_copy_of, tasks))
 
-    def _give_way(self, busy_since: float) -> float:
-        """While live ticks are coming, history leaves them most of the processor and the store."""
+    def give_way(self, busy_since: float) -> float:
+        """While live ticks are coming, other work leaves them most of the processor and the store.
+
+        Call it between short pieces of that work, with the time that it last returned.
+        """
         now = monotonic()
         if now - self.live_at < _LIVE_SECONDS:
             sleep(min(_HISTORY_PAUSES * (now - busy_since), _LONGEST_PAUSE_SECONDS))
@@ -182,10 +194,23 @@ class Journal:
         task.finish(instrument)
         return None
 
-    def _load(self, task: Task, deadline: float) -> Instrument:
+    def _load_together(self, tasks: list[Task], deadline: float) -> None:
+        """Load the copies that are quick to load. Any other is left to `_request`, errors too."""
+        cold = [task for task in tasks if task.copy.instrument is None]
+        for start in range(0, len(cold) if len(cold) > 1 else 0, LOADED_TOGETHER):
+            if monotonic() >= deadline:
+                return
+            some = cold[start : start + LOADED_TOGETHER]
+            found = self._store.small_snapshots([task.name for task in some], deadline)
+            for task in some:
+                if task.name in found:
+                    with suppress(TicktreeError):
+                        self._load(task, deadline, found[task.name])
+
+    def _load(self, task: Task, deadline: float, stored: Logged | None = None) -> Instrument:
         copy = task.copy
         try:
-            stored = self._store.load(check_name(task.name, "instrument"), deadline)
+            stored = stored or self._store.load(check_name(task.name, "instrument"), deadline)
             if stored is None:
                 raise not_found(task.name)
             head, snapshot = stored.head, stored.data

@@ -24,7 +24,7 @@ ENTRY_BYTES = 64 * 1024
 LIVE_TICKS = 256
 
 _NO_COLUMNS = (b"",) * len(Ticks._fields)
-_BLANK_OUTCOME = bytes(records.OUTCOME.itemsize)
+BLANK_OUTCOME = bytes(records.OUTCOME.itemsize)
 
 
 def _outcome_reader(*paths: str) -> Callable[[bytes], tuple[Any, ...]]:
@@ -94,7 +94,7 @@ class KernelOutput:
     """What the kernel writes to. Making these for each batch would take longer than a tick."""
 
     def __init__(self) -> None:
-        self.outcome_bytes = bytearray(_BLANK_OUTCOME)
+        self.outcome_bytes = bytearray(BLANK_OUTCOME)
         self.outcome = np.frombuffer(self.outcome_bytes, records.OUTCOME)
         self.rows = np.empty(LIVE_TICKS, records.ROW)
 
@@ -135,7 +135,7 @@ class Observe(Task):
     def __init__(self, batch: SentBatch, call: ObserveCall) -> None:
         self.count = count = len(batch.columns[0]) // 8
         Task.__init__(self, batch.name, count > LIVE_TICKS)
-        self._batch, self._call, self._outcome = batch, call, _BLANK_OUTCOME
+        self._batch, self._call, self._outcome = batch, call, BLANK_OUTCOME
         if count > LIVE_TICKS:
             self._parts, self._part_rows = batches.pack_in_parts(batch.columns, ENTRY_BYTES)
         else:

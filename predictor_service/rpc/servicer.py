@@ -9,6 +9,8 @@ from google.protobuf.empty_pb2 import Empty
 from predictor_service.core import records
 from predictor_service.formats.snapshots import MAX_SNAPSHOT_BYTES
 from predictor_service.predictor import Replica
+from predictor_service.replica.observing import ObserveOptions
+from predictor_service.rpc.bars import batches_of_bar, response_of_bar
 from predictor_service.rpc.codec import RecordEncoder
 from predictor_service.rpc.observing import batches_of, error_to_proto, options_of, response_of
 from predictor_service.rpc.streams import Streams
@@ -51,6 +53,7 @@ class PredictorServicer:
             "Predict": Method(self.predict, Role.READ),
             "GetPosition": Method(self.get_position, Role.READ),
             "Observe": Method(self.observe, Role.WRITE),
+            "ObserveBar": Method(self.observe_bar, Role.WRITE),
             "StreamDecisions": Method(self.stream_decisions, Role.WRITE, pushes=True),
             # Whoever may trade may also stop. Starting again takes more.
             "HaltInstrument": Method(self.halt_instrument, Role.WRITE),
@@ -77,9 +80,16 @@ class PredictorServicer:
             raise errors[0]
         return response_of(results)
 
+    def observe_bar(self, request: pb.ObserveBarRequest, context: Context) -> bytes:
+        batches = batches_of_bar(request)
+        results = self._replica.observe(batches, ObserveOptions(), _deadline(context))
+        if results and all(type(result.error) is Unavailable for result in results):
+            raise results[0].error or AssertionError
+        return response_of_bar(results)
+
     def stream_decisions(
         self,
-        requests: Iterator[pb.ObserveRequest],
+        requests: Iterator[list[pb.ObserveRequest]],
         context: Context,
         send: Callable[[bytes], None],
     ) -> None:

@@ -4,9 +4,11 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import groupby
 from time import monotonic, time_ns
 
 from predictor_service.predictor import Replica
+from predictor_service.replica.joining import Run
 from predictor_service.replica.observing import BatchResult, ObserveOptions, SentBatch
 from predictor_service.rpc.observing import batches_of, options_of, response_of
 from predictor_service.store import heads
@@ -38,6 +40,25 @@ class _Subscriber:
         self.opened_ns = time_ns()
         self.sent_at = 0.0
 
+    def reply(
+        self, results: list[BatchResult], options: ObserveOptions, end_on_error: bool
+    ) -> None:
+        """Send the results of one request, or raise the error that ends the stream."""
+        for result in results:
+            error = result.error
+            if error and (end_on_error or type(error) is Unavailable):
+                raise error
+        self.send(response_of(results))
+        last_sent = self.last_sent
+        for result in results:
+            result.rows = None  # They can be large, and have been sent.
+            if not result.error or (
+                isinstance(result.error, NotFound) and result.name in last_sent
+            ):
+                last_sent[result.name] = result
+        self.triggers |= options.triggers
+        self.sent_at = monotonic()
+
     def is_out_of_date(self, sent: BatchResult, head: bytes, now_ns: int) -> bool:
         """Whether the instrument has been changed since, or a close has ended its position.
 
@@ -45,6 +66,10 @@ class _Subscriber:
         """
         changed = head[heads.EPOCH] != sent.head[heads.EPOCH]
         return changed or self.opened_ns < sent.position_ends_ns <= now_ns
+
+
+def _manner(request: pb.ObserveRequest) -> tuple[ObserveOptions, bool]:
+    return options_of(request), request.end_on_error
 
 
 class Streams:
@@ -56,34 +81,66 @@ class Streams:
 
     def serve(
         self,
-        requests: Iterator[pb.ObserveRequest],
+        groups: Iterator[list[pb.ObserveRequest]],
         send: Callable[[bytes], None],
         deadline: Callable[[], float],
     ) -> None:
+        """`groups` gives, each time, all the requests that are waiting."""
         subscriber = _Subscriber(send)
-        last_sent = subscriber.last_sent
         self._open.add(subscriber)
         try:
-            for request in requests:
-                batches, options = batches_of(request), options_of(request)
-                with subscriber.lock:
-                    results = self._replica.observe(batches, options, deadline())
-                    for result in results:
-                        error = result.error
-                        if error and (request.end_on_error or type(error) is Unavailable):
-                            raise error
-                    send(response_of(results))
-                    for result in results:
-                        result.rows = None  # They can be large, and have been sent.
-                        if not result.error or (
-                            isinstance(result.error, NotFound) and result.name in last_sent
-                        ):
-                            last_sent[result.name] = result
-                    subscriber.triggers |= options.triggers
-                    subscriber.sent_at = monotonic()
+            for requests in groups:
+                if len(requests) == 1:
+                    self._answer(subscriber, requests[0], deadline)
+                    continue
+                for (options, end_on_error), alike in groupby(requests, _manner):
+                    self._answer_all(subscriber, alike, options, end_on_error, deadline)
         finally:
             subscriber.open = False
             self._open.discard(subscriber)
+
+    def _answer(
+        self, subscriber: _Subscriber, request: pb.ObserveRequest, deadline: Callable[[], float]
+    ) -> None:
+        batches, options = batches_of(request), options_of(request)
+        with subscriber.lock:
+            results = self._replica.observe(batches, options, deadline())
+            subscriber.reply(results, options, request.end_on_error)
+
+    def _answer_all(
+        self,
+        subscriber: _Subscriber,
+        requests: Iterator[pb.ObserveRequest],
+        options: ObserveOptions,
+        end_on_error: bool,
+        deadline: Callable[[], float],
+    ) -> None:
+        """Answer requests of one manner in order, from as few round trips as they allow."""
+        run = Run()
+
+        def finish_run() -> None:
+            nonlocal run
+            if run.messages:
+                with subscriber.lock:
+                    for results in self._replica.observe_run(run, options, deadline):
+                        subscriber.reply(results, options, end_on_error)
+                run = Run()
+
+        for request in requests:
+            try:
+                batches = batches_of(request)
+            except TicktreeError:
+                finish_run()
+                raise
+            # After an error nothing later may be applied, and only one instrument fails as a whole.
+            if end_on_error and len({*run.members, *(batch.name for batch in batches)}) > 1:
+                finish_run()
+            may_join = not (options.all_decisions or options.validate_only)
+            if not (may_join and run.add(batches)):
+                finish_run()
+                if not (may_join and run.add(batches)):
+                    self._answer(subscriber, request, deadline)
+        finish_run()
 
     def poll(self) -> None:
         """Push what has changed. A heartbeat means that the store was asked, and nothing had."""

@@ -65,13 +65,22 @@ class Store(Protocol):
         """
 
     def heads(self, names: Sequence[str], deadline: float) -> list[Reply]:
-        """The latest heads, as a hint: unlike `exchange`, this confirms nothing."""
+        """The latest heads, as a hint: unlike `exchange`, this confirms nothing.
+
+        Among several, one whose keys are damaged may be given as None.
+        """
 
     def names(self, deadline: float) -> list[str]:
         """Every instrument, in order."""
 
     def load(self, name: str, deadline: float) -> Logged | None:
         """The latest snapshot, or None if there is no such instrument."""
+
+    def small_snapshots(self, names: Sequence[str], deadline: float) -> dict[str, Logged]:
+        """Those latest snapshots that are quicker to fetch together. It raises nothing.
+
+        They are hints until an `exchange` has found their heads in the logs.
+        """
 
     def staged(self, name: str, snapshot: bytes, deadline: float) -> AbstractContextManager[bytes]:
         """Upload a snapshot, and give a ticket for `begin` that holds until the block ends."""

@@ -150,6 +150,9 @@ class SqliteStore:
             row = db.execute("SELECT head, data FROM snapshots WHERE name = ?", [name]).fetchone()
             return Logged(*row) if row else Logged(head, b"")
 
+    def small_snapshots(self, names: Sequence[str], deadline: float) -> dict[str, Logged]:
+        return {}  # A local file has no round trips to save.
+
     def staged(self, name: str, snapshot: bytes, deadline: float) -> AbstractContextManager[bytes]:
         return nullcontext(snapshot)
 

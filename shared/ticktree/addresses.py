@@ -29,6 +29,14 @@ class Address(NamedTuple):
         return ":" in self.host
 
     @property
+    def is_ip(self) -> bool:
+        try:
+            ipaddress.ip_address(self.host)
+        except ValueError:
+            return False
+        return True
+
+    @property
     def is_loopback(self) -> bool:
         """Whether only this machine can be meant. Names are not looked up, as answers change."""
         try:

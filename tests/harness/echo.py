@@ -52,8 +52,8 @@ def echo_server(answer=lambda text: text, ready=lambda: True, **settings):
     def say(request, context):
         return Text(value=answer(request.value))
 
-    def push(requests, context, send):
-        for request in requests:
+    def push(groups, context, send):
+        for request in (each for group in groups for each in group):
             other = threading.Thread(target=send, args=[Text(value="pushed")])
             other.start()
             other.join()

@@ -28,6 +28,7 @@ _REQUEST_BYTES = CHUNK_BYTES // 64
 _ONLY_BYTES = frozenset([bytes])
 _REVISED = heads.GENERATION_AND_REVISION
 _MOST_CHUNKS = 4096
+_HEADS_A_COMMAND = 500
 _DISCARD_SECONDS = 0.1
 # No log has this head, so asking for what follows it reads and confirms the current one.
 _NO_HEAD = heads.head(heads.epoch(0, 0), 0, heads.new_token())
@@ -41,6 +42,13 @@ class Keys(NamedTuple):
 
     def staged(self, ticket: bytes) -> bytes:
         return self.snapshot + b":" + ticket
+
+    def read_pointer(self) -> Command:
+        """Reads the snapshot's head, its ticket and its number of chunks."""
+        return b"HMGET", self.snapshot, b"head", b"ticket", b"chunks"
+
+    def read_chunks(self, ticket: bytes, count: int) -> list[Command]:
+        return [(b"HGET", self.snapshot, b"%s:%d" % (ticket, number)) for number in range(count)]
 
 
 @lru_cache(maxsize=16_384)
@@ -116,8 +124,17 @@ class RedisStore:
 
     def heads(self, names: Sequence[str], deadline: float) -> list[Reply]:
         keys = [keys_of(name) for name in names]
-        commands = [(b"GET", each.head) for each in keys]
-        return self._router.run([each.slot for each in keys], commands, deadline, confirm=False)
+        if self._topology.is_cluster or len(keys) == 1:
+            commands = [(b"GET", each.head) for each in keys]
+            return self._router.run([each.slot for each in keys], commands, deadline, confirm=False)
+        wanted = [each.head for each in keys]
+        parts = [wanted[at : at + _HEADS_A_COMMAND] for at in range(0, len(keys), _HEADS_A_COMMAND)]
+        reads = [(b"MGET", *part) for part in parts]
+        replies = self._router.run([0] * len(parts), reads, deadline, confirm=False)
+        found: list[Reply] = []
+        for part, reply in zip(parts, replies, strict=True):
+            found += reply if type(reply) is list else [reply] * len(part)
+        return found
 
     def names(self, deadline: float) -> list[str]:
         found: set[bytes] = set()
@@ -136,10 +153,9 @@ class RedisStore:
 
     def load(self, name: str, deadline: float) -> Logged | None:
         keys = keys_of(name)
-        pointer = (b"HMGET", keys.snapshot, b"head", b"ticket", b"chunks")
         last_ticket = None
         while True:
-            ((head, ticket, count),) = self._all(keys, [pointer], deadline)
+            ((head, ticket, count),) = self._all(keys, [keys.read_pointer()], deadline)
             (current,) = self.exchange([Request(name, _NO_HEAD)], deadline)()
             if isinstance(current, TicktreeError):
                 raise current
@@ -147,16 +163,32 @@ class RedisStore:
                 return None
             heads.check(current.head)
             if head and ticket and count and count.isdigit() and int(count) <= _MOST_CHUNKS:
-                reads = [
-                    (b"HGET", keys.snapshot, b"%s:%d" % (ticket, n)) for n in range(int(count))
-                ]
-                chunks = self._in_round_trips(keys, reads, deadline)
+                chunks = self._in_round_trips(keys, keys.read_chunks(ticket, int(count)), deadline)
                 if None not in chunks:
                     return Logged(head, b"".join(chunks))
             # Either another snapshot took its place meanwhile, or part of it is missing.
             if last_ticket == (ticket or b""):
                 raise DataLoss("Part of the snapshot is missing.")
             last_ticket = ticket or b""
+
+    def small_snapshots(self, names: Sequence[str], deadline: float) -> dict[str, Logged]:
+        keys = [keys_of(name) for name in names]
+        slots, reads = [each.slot for each in keys], [each.read_pointer() for each in keys]
+        pointers = self._router.send(slots, reads, deadline, confirm=False)()
+        slots, reads, places = [], [], {}
+        for name, each, pointer in zip(names, keys, pointers, strict=True):
+            if type(pointer) is list and all(pointer):
+                head, ticket, count = pointer
+                if count.isdigit() and 0 < int(count) <= _CHUNKS_A_ROUND_TRIP:
+                    places[name] = head, slice(len(reads), len(reads) + int(count))
+                    slots += [each.slot] * int(count)
+                    reads += each.read_chunks(ticket, int(count))
+        chunks = self._router.send(slots, reads, deadline, confirm=False)() if reads else []
+        return {
+            name: Logged(head, b"".join(chunks[place]))
+            for name, (head, place) in places.items()
+            if _ONLY_BYTES.issuperset(map(type, chunks[place]))
+        }
 
     def _in_round_trips(
         self, keys: Keys, commands: Sequence[Command], deadline: float

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import random
 import ssl
 import time
@@ -25,6 +26,8 @@ _LONGEST_PAUSE_SECONDS = 0.25
 # A try with less time than this could only replace a telling error with "deadline exceeded".
 _SHORTEST_TRY_SECONDS = 0.05
 _TOKEN_REREAD_SECONDS = 1.0
+_PROXY_VARIABLES = ("grpc_proxy", "https_proxy", "http_proxy")
+_NO_PROXY_VARIABLES = ("no_grpc_proxy", "no_proxy")
 
 _CHANNEL_OPTIONS = {
     "grpc.service_config": json.dumps({"loadBalancingConfig": [{"round_robin": {}}]}),
@@ -61,7 +64,8 @@ class ConnectionOptions(TypedDict, total=False):
 class Connection:
     """Where a service is, and how to call it.
 
-    `target` is HOST:PORT, or several separated by commas. Calls take turns over every address.
+    `target` is HOST:PORT, or several separated by commas. A name may have many addresses. Each
+    instrument is kept to one predictor that is ready, and calls take turns over evaluators.
     Any of the three TLS files turns TLS on. `insecure` lets a token go beyond loopback without it.
     `timeout` is the seconds that a call may take, retries included.
     """
@@ -86,8 +90,8 @@ class Connection:
         if (cert_file is None) != (key_file is None):
             raise InvalidInput("A client certificate and its key must be given together.")
         self.target, self.timeout = target, timeout
-        self._addresses = [Address.parse(part) for part in target.split(",")]
-        self._local = all(address.is_loopback for address in self._addresses)
+        self.addresses = [Address.parse(part) for part in target.split(",")]
+        self._local = all(address.is_loopback for address in self.addresses)
         self._credentials = (
             _tls_credentials(ca_file, cert_file, key_file) if tls or ca_file or cert_file else None
         )
@@ -111,15 +115,31 @@ class Connection:
                 self._metadata = _bearer(_read_token(self._token_file))
         return self._metadata
 
-    def channel(self) -> grpc.Channel:
-        """A new channel, which the caller closes."""
-        target, options = self._route()
+    def is_proxied(self, address: Address) -> bool:
+        """Whether the environment has gRPC go to an address through an HTTP proxy."""
+        if self._local or not any(map(os.environ.get, _PROXY_VARIABLES)):
+            return False
+        exceptions = next(filter(None, map(os.environ.get, _NO_PROXY_VARIABLES)), "").split(",")
+        endings = tuple(ending for each in exceptions if (ending := each.strip().lower()))
+        return not address.host.lower().endswith(endings)
+
+    def channel(self, only: Address | None = None) -> grpc.Channel:
+        """A new channel to every address, or to `only` one replica. The caller closes it."""
+        target, options = self._to_one(only) if only else self._to_all()
         if self._credentials:
             return grpc.secure_channel(target, self._credentials, options)
         return grpc.insecure_channel(target, options)
 
-    def _route(self) -> tuple[str, list[tuple[str, Any]]]:
-        first, *others = self._addresses
+    def _to_one(self, address: Address) -> tuple[str, list[tuple[str, Any]]]:
+        proxied = address in self.addresses and self.is_proxied(address)
+        options = _CHANNEL_OPTIONS | {
+            "grpc.enable_http_proxy": int(proxied),
+            "grpc.default_authority": str(self.addresses[0]),
+        }
+        return f"dns:///{address}", list(options.items())
+
+    def _to_all(self) -> tuple[str, list[tuple[str, Any]]]:
+        first, *others = self.addresses
         options = [*_CHANNEL_OPTIONS.items(), ("grpc.enable_http_proxy", int(not self._local))]
         if not others:
             return f"dns:///{first}", options
@@ -127,7 +147,7 @@ class Connection:
         options.append(("grpc.default_authority", str(first)))
         if any(address.is_ipv6 != first.is_ipv6 for address in others):
             raise InvalidInput(f"{self.target} mixes IPv6 addresses with others.")
-        listed = ",".join(str(address.resolved()) for address in self._addresses)
+        listed = ",".join(str(address.resolved()) for address in self.addresses)
         return f"{'ipv6' if first.is_ipv6 else 'ipv4'}:{listed}", options
 
     def no_answer(self) -> Unavailable:

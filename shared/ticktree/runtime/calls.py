@@ -4,10 +4,11 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
@@ -24,6 +25,7 @@ from ticktree.errors import (
 from ticktree.runtime.auth import Role, Tokens
 from ticktree.runtime.logs import log, log_failure
 from ticktree.runtime.metrics import MethodMetrics, ServerMetrics
+from ticktree.runtime.read_ahead import ReadAhead
 from ticktree.status import code_of
 
 _STOPPING = "The server is stopping; send the rest to another replica."
@@ -39,6 +41,7 @@ _KINDS = {
     (True, True): "bidi_stream",
 }
 
+T = TypeVar("T")
 Status = tuple[grpc.StatusCode, str]
 Admit = Callable[[grpc.ServicerContext], None]
 
@@ -49,8 +52,9 @@ class Method:
 
     A reply is a message or its wire form.
 
-    With `pushes`, it is `handler(requests, context, send)`, and any thread may call `send` until
-    the handler returns. `send` blocks while the client is not reading.
+    With `pushes`, it is `handler(groups, context, send)`, where each group is a list of all the
+    requests that are waiting. Any thread may call `send` until the handler returns. `send` blocks
+    while the client is not reading.
     """
 
     handler: Callable[..., Any]
@@ -74,7 +78,7 @@ class _OpenStream:
         self._waiting = self._finished = False
         self.interruption: TicktreeError | None = None
 
-    def read(self, requests: Iterator[Message]) -> Iterator[Message]:
+    def read(self, requests: Iterator[T]) -> Iterator[T]:
         # `interrupt` sets the interruption and then looks at `_waiting`, and this does the reverse,
         # so a message is either handled and answered or not handled at all.
         metrics = self._metrics
@@ -84,7 +88,7 @@ class _OpenStream:
                 self._waiting = False
                 if self.interruption is not None:
                     break
-                metrics.received += 1
+                metrics.received += len(request) if isinstance(request, list) else 1
                 yield request
                 self._waiting = True
                 if self.interruption is not None:
@@ -126,6 +130,7 @@ class Calls:
         self._opening = threading.Lock()
         self._stopping = False
         self.workers = ThreadPoolExecutor(max_streams + _SPARE_WORKERS, "stream")
+        self.readers = ThreadPoolExecutor(max_streams + _SPARE_WORKERS, "read-ahead")
         self.metrics = ServerMetrics(self._streams.__len__, ready)
 
     def handler(
@@ -184,10 +189,11 @@ class Calls:
     ) -> Callable[..., None]:
         def run(argument: Any, stream: _OpenStream) -> None:
             self._open(stream)
-            if descriptor.client_streaming:
+            if descriptor.client_streaming and not method.pushes:
                 argument = stream.read(argument)
             if method.pushes:
-                method.handler(argument, stream.context, stream.send)
+                with closing(ReadAhead(argument, self.readers).groups()) as groups:
+                    method.handler(stream.read(groups), stream.context, stream.send)
             elif descriptor.server_streaming:
                 for reply in method.handler(argument, stream.context):
                     stream.send(reply)

@@ -134,6 +134,7 @@ class Server:
             stopped.wait(0.02)
         self._workers.shutdown(wait=False)
         self._calls.workers.shutdown(wait=False)
+        self._calls.readers.shutdown(wait=False)
         self._health.close()
         self._probes.shutdown()
         self._probes.server_close()

@@ -503,6 +503,151 @@ class Result(_message.Message):
 Global___Result: _TypeAlias = Result  # noqa: Y015
 
 @_typing.final
+class ObserveBarRequest(_message.Message):
+    """One tick for each of many instruments. Every column is as long as instruments."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_NS_FIELD_NUMBER: _builtins.int
+    INSTRUMENTS_FIELD_NUMBER: _builtins.int
+    PRICES_FIELD_NUMBER: _builtins.int
+    ACKNOWLEDGED_GENERATIONS_FIELD_NUMBER: _builtins.int
+    ACKNOWLEDGED_TICKS_FIELD_NUMBER: _builtins.int
+    time_ns: _builtins.int
+    """The time of every tick, in nanoseconds since the epoch."""
+    @_builtins.property
+    def instruments(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The instruments' names: at most 2,000, each once."""
+
+    @_builtins.property
+    def prices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Their prices."""
+
+    @_builtins.property
+    def acknowledged_generations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Optional, with acknowledged_ticks: as in TickBatch."""
+
+    @_builtins.property
+    def acknowledged_ticks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Optional, with acknowledged_generations: as in TickBatch."""
+
+    def __init__(
+        self,
+        *,
+        time_ns: _builtins.int = ...,
+        instruments: _abc.Iterable[_builtins.str] | None = ...,
+        prices: _abc.Iterable[_builtins.float] | None = ...,
+        acknowledged_generations: _abc.Iterable[_builtins.int] | None = ...,
+        acknowledged_ticks: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged_generations", b"acknowledged_generations", "acknowledged_ticks", b"acknowledged_ticks", "instruments", b"instruments", "prices", b"prices", "time_ns", b"time_ns"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ObserveBarRequest: _TypeAlias = ObserveBarRequest  # noqa: Y015
+
+@_typing.final
+class ObserveBarResponse(_message.Message):
+    """The fields of Result as columns, with a row for each instrument of the request, in order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ErrorsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        @_builtins.property
+        def value(self) -> Global___Error: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: Global___Error | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ERRORS_FIELD_NUMBER: _builtins.int
+    ACCEPTED_FIELD_NUMBER: _builtins.int
+    SKIPPED_REPEATED_FIELD_NUMBER: _builtins.int
+    SKIPPED_OLDER_FIELD_NUMBER: _builtins.int
+    FLAGGED_FIELD_NUMBER: _builtins.int
+    TICKS_FIELD_NUMBER: _builtins.int
+    GENERATIONS_FIELD_NUMBER: _builtins.int
+    DECISIONS_FIELD_NUMBER: _builtins.int
+    SUPPORTS_FIELD_NUMBER: _builtins.int
+    WARMING_UP_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def errors(self) -> _containers.MessageMap[_builtins.int, Global___Error]:
+        """The failures, by row. The other columns mean nothing in those rows."""
+
+    @_builtins.property
+    def accepted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """1 where the tick was stored."""
+
+    @_builtins.property
+    def skipped_repeated(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """1 where the tick repeated the last key."""
+
+    @_builtins.property
+    def skipped_older(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """1 where the tick was older than the last key."""
+
+    @_builtins.property
+    def flagged(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """1 where the tick was accepted, and flagged as a bad print."""
+
+    @_builtins.property
+    def ticks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Ticks that each instrument has accepted in all."""
+
+    @_builtins.property
+    def generations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The instruments' generations."""
+
+    @_builtins.property
+    def decisions(self) -> _decision_pb2.Decisions:
+        """The decision after each instrument's last accepted tick. Its rows are left empty."""
+
+    @_builtins.property
+    def supports(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The support of each decision."""
+
+    @_builtins.property
+    def warming_up(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """Whether each instrument is still measuring its thresholds."""
+
+    def __init__(
+        self,
+        *,
+        errors: _abc.Mapping[_builtins.int, Global___Error] | None = ...,
+        accepted: _abc.Iterable[_builtins.int] | None = ...,
+        skipped_repeated: _abc.Iterable[_builtins.int] | None = ...,
+        skipped_older: _abc.Iterable[_builtins.int] | None = ...,
+        flagged: _abc.Iterable[_builtins.int] | None = ...,
+        ticks: _abc.Iterable[_builtins.int] | None = ...,
+        generations: _abc.Iterable[_builtins.int] | None = ...,
+        decisions: _decision_pb2.Decisions | None = ...,
+        supports: _abc.Iterable[_builtins.float] | None = ...,
+        warming_up: _abc.Iterable[_builtins.bool] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["decisions", b"decisions"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "decisions", b"decisions", "errors", b"errors", "flagged", b"flagged", "generations", b"generations", "skipped_older", b"skipped_older", "skipped_repeated", b"skipped_repeated", "supports", b"supports", "ticks", b"ticks", "warming_up", b"warming_up"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ObserveBarResponse: _TypeAlias = ObserveBarResponse  # noqa: Y015
+
+@_typing.final
 class Error(_message.Message):
     """One instrument's failure, which does not fail the others."""
 

@@ -78,6 +78,11 @@ class PredictorServiceStub:
                 request_serializer=ticktree_dot_v1_dot_predictor__pb2.ObserveRequest.SerializeToString,
                 response_deserializer=ticktree_dot_v1_dot_predictor__pb2.ObserveResponse.FromString,
                 _registered_method=True)
+        self.ObserveBar = channel.unary_unary(
+                '/ticktree.v1.PredictorService/ObserveBar',
+                request_serializer=ticktree_dot_v1_dot_predictor__pb2.ObserveBarRequest.SerializeToString,
+                response_deserializer=ticktree_dot_v1_dot_predictor__pb2.ObserveBarResponse.FromString,
+                _registered_method=True)
         self.StreamDecisions = channel.stream_stream(
                 '/ticktree.v1.PredictorService/StreamDecisions',
                 request_serializer=ticktree_dot_v1_dot_predictor__pb2.ObserveRequest.SerializeToString,
@@ -167,10 +172,19 @@ class PredictorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ObserveBar(self, request, context):
+        """Observe for one price of each of many instruments, all at one time. Both ways it is in columns,
+        which are quicker to write and to read than a batch and a result for each instrument.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def StreamDecisions(self, request_iterator, context):
         """Observe on one stream, with one reply for each request, in order. The server also pushes a
         message when an instrument that the stream has named is halted, resumed, changed or deleted,
         and when its trading hours close.
+        A client need not wait for replies: the requests that are waiting are stored together.
         If the store cannot confirm a write, the stream ends with UNAVAILABLE, so that no later tick
         overtakes it: open another, and send again what has had no reply.
         """
@@ -248,6 +262,11 @@ def add_PredictorServiceServicer_to_server(servicer, server):
                     servicer.Observe,
                     request_deserializer=ticktree_dot_v1_dot_predictor__pb2.ObserveRequest.FromString,
                     response_serializer=ticktree_dot_v1_dot_predictor__pb2.ObserveResponse.SerializeToString,
+            ),
+            'ObserveBar': grpc.unary_unary_rpc_method_handler(
+                    servicer.ObserveBar,
+                    request_deserializer=ticktree_dot_v1_dot_predictor__pb2.ObserveBarRequest.FromString,
+                    response_serializer=ticktree_dot_v1_dot_predictor__pb2.ObserveBarResponse.SerializeToString,
             ),
             'StreamDecisions': grpc.stream_stream_rpc_method_handler(
                     servicer.StreamDecisions,
@@ -493,6 +512,33 @@ class PredictorService:
             '/ticktree.v1.PredictorService/Observe',
             ticktree_dot_v1_dot_predictor__pb2.ObserveRequest.SerializeToString,
             ticktree_dot_v1_dot_predictor__pb2.ObserveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ObserveBar(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ticktree.v1.PredictorService/ObserveBar',
+            ticktree_dot_v1_dot_predictor__pb2.ObserveBarRequest.SerializeToString,
+            ticktree_dot_v1_dot_predictor__pb2.ObserveBarResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -55,10 +55,15 @@ class PredictorServiceStub:
     """Stores and learns ticks, and returns decisions. Sending ticks again is always safe.
     If the request has one batch, that batch's error is the call's status.
     """
+    ObserveBar: _grpc.UnaryUnaryMultiCallable[_predictor_pb2.ObserveBarRequest, _predictor_pb2.ObserveBarResponse]
+    """Observe for one price of each of many instruments, all at one time. Both ways it is in columns,
+    which are quicker to write and to read than a batch and a result for each instrument.
+    """
     StreamDecisions: _grpc.StreamStreamMultiCallable[_predictor_pb2.ObserveRequest, _predictor_pb2.ObserveResponse]
     """Observe on one stream, with one reply for each request, in order. The server also pushes a
     message when an instrument that the stream has named is halted, resumed, changed or deleted,
     and when its trading hours close.
+    A client need not wait for replies: the requests that are waiting are stored together.
     If the store cannot confirm a write, the stream ends with UNAVAILABLE, so that no later tick
     overtakes it: open another, and send again what has had no reply.
     """
@@ -96,10 +101,15 @@ class PredictorServiceAsyncStub(PredictorServiceStub):
     """Stores and learns ticks, and returns decisions. Sending ticks again is always safe.
     If the request has one batch, that batch's error is the call's status.
     """
+    ObserveBar: _aio.UnaryUnaryMultiCallable[_predictor_pb2.ObserveBarRequest, _predictor_pb2.ObserveBarResponse]  # type: ignore[assignment]
+    """Observe for one price of each of many instruments, all at one time. Both ways it is in columns,
+    which are quicker to write and to read than a batch and a result for each instrument.
+    """
     StreamDecisions: _aio.StreamStreamMultiCallable[_predictor_pb2.ObserveRequest, _predictor_pb2.ObserveResponse]  # type: ignore[assignment]
     """Observe on one stream, with one reply for each request, in order. The server also pushes a
     message when an instrument that the stream has named is halted, resumed, changed or deleted,
     and when its trading hours close.
+    A client need not wait for replies: the requests that are waiting are stored together.
     If the store cannot confirm a write, the stream ends with UNAVAILABLE, so that no later tick
     overtakes it: open another, and send again what has had no reply.
     """
@@ -184,6 +194,16 @@ class PredictorServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def ObserveBar(
+        self,
+        request: _predictor_pb2.ObserveBarRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_predictor_pb2.ObserveBarResponse, _abc.Awaitable[_predictor_pb2.ObserveBarResponse]]:
+        """Observe for one price of each of many instruments, all at one time. Both ways it is in columns,
+        which are quicker to write and to read than a batch and a result for each instrument.
+        """
+
+    @_abc_1.abstractmethod
     def StreamDecisions(
         self,
         request_iterator: _MaybeAsyncIterator[_predictor_pb2.ObserveRequest],
@@ -192,6 +212,7 @@ class PredictorServiceServicer(metaclass=_abc_1.ABCMeta):
         """Observe on one stream, with one reply for each request, in order. The server also pushes a
         message when an instrument that the stream has named is halted, resumed, changed or deleted,
         and when its trading hours close.
+        A client need not wait for replies: the requests that are waiting are stored together.
         If the store cannot confirm a write, the stream ends with UNAVAILABLE, so that no later tick
         overtakes it: open another, and send again what has had no reply.
         """

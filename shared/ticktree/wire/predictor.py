@@ -1,6 +1,7 @@
 """The predictor's types to and from their messages, for clients and the server alike."""
 
 from dataclasses import fields
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -106,6 +107,33 @@ def observed_from_proto(result: predictor_pb2.Result, resent: bool) -> Observed:
         resent,
     )
     return _named(Observed, values)
+
+
+def observed_from_bar(bar: predictor_pb2.ObserveBarResponse, resent: bool) -> list[Observed]:
+    """One for each row, though those that have errors mean nothing."""
+    sent = bar.decisions
+    reasons, controls = sent.reasons[:], sent.controls[:]
+    decisions = zip(
+        sent.times_ns[:],
+        sent.sequences[:],
+        sent.prices[:],
+        sent.p_down[:],
+        sent.p_flat[:],
+        sent.p_up[:],
+        bar.supports[:],
+        sent.expected_moves[:],
+        sent.positions[:],
+        sent.revisions[:],
+        map({value: Reason(value) for value in set(reasons)}.get, reasons),
+        map({value: Control(value) for value in set(controls)}.get, controls),
+        bar.warming_up[:],
+        sent.flagged[:],
+        strict=True,
+    )
+    counts = (bar.accepted[:], bar.skipped_repeated[:], bar.skipped_older[:], bar.flagged[:])
+    named = map(_named, repeat(Decision), decisions)
+    values = zip(*counts, named, repeat(None), repeat(resent), strict=False)
+    return list(map(_named, repeat(Observed), values))
 
 
 def observed_in_all(

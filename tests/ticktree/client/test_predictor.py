@@ -114,13 +114,14 @@ def test_update_changes_only_what_is_named(client, name):
     ],
 )
 def test_a_change_whose_reply_is_lost_succeeds_and_lands_once(client, name, method, change):
-    real, calls = getattr(client._stub, method), []
+    stub = client._replicas.route(name).stub
+    real, calls = getattr(stub, method), []
 
     def lose_the_reply(*arguments):
         calls.append(real(*arguments))
         raise ticktree.Unavailable("The reply was lost.")
 
-    setattr(client._stub, method, lose_the_reply)
+    setattr(stub, method, lose_the_reply)
     assert change(client, name)
     assert len(calls) == 1
 
