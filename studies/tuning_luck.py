@@ -1,9 +1,9 @@
 """How often `tune` claims an edge in simulated markets, with and without one.
 
-    python studies/tuning_luck.py [--runs 100] [--bars 20000]
+    python -m studies.tuning_luck [--runs 100] [--bars 20000]
 
 Noise is traded for free, which is when luck most often looks like an edge. The planted pattern
-pays 1 bp each way. Both use the default grid. The exit status is 1 if over 8% of the runs on noise
+pays 1 bp each way. Both use the default grid. The exit status is 1 if over 5% of the runs on noise
 claim an edge, or under 95% of those on the pattern.
 """
 
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ticktree_lab import simulated, tune
 
-MOST_FALSE_CLAIMS = 0.08
+MOST_FALSE_CLAIMS = 0.05
 LEAST_TRUE_CLAIMS = 0.95
 
 

@@ -9,7 +9,7 @@ from evaluator_service.core.portfolio_total import Moments, joined
 from ticktree.errors import LimitExceeded
 
 MAX_WAITING_GAINS = 8_000_000
-_WORTH_JOINING = 1_000_000
+_WORTH_JOINING = 250_000
 _EARLIEST, _LATEST = -(2**63), 2**63 - 1
 
 

@@ -66,6 +66,5 @@ def build_returns(
         growth = math.expm1(rate) if rate < _FASTEST_GROWTH else None
         variance = (total.return_squares - total.returns**2 / total.days) / (total.days - 1)
         volatility = math.sqrt(max(variance, 0.0) * days_a_year)
-    return Returns(
-        capital, net_profit / capital, growth, volatility, total.max_fall, ruined, [], []
-    )
+    fall = total.max_fall if total.max_drawdown else 0.0
+    return Returns(capital, net_profit / capital, growth, volatility, fall, ruined, [], [])

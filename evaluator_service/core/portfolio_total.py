@@ -9,19 +9,28 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluator_service.core.arithmetic import Floats, Integers, add_exactly, larger
+from evaluator_service.core.arithmetic import Floats, Integers, add_exactly, larger, smaller
+from evaluator_service.core.checks import native
 from evaluator_service.core.days import start_day
-from evaluator_service.core.luck_gains import period_starts
+from evaluator_service.core.ledger import book_drawdown
 from ticktree.jit import Record, kernel, step
 
 AMOUNTS = (
-    *("gain", "gain_error", "open_gain", "squares", "peak", "max_drawdown", "max_fall", "lowest"),
-    *("day_open", "day_squares", "day_loss_squares", "returns", "return_squares"),
+    *("gain", "gain_error", "open_gain", "squares", "peak", "max_drawdown"),
+    *("day_open", "day_squares", "day_loss_squares"),
+    *("highest", "lowest", "max_fall", "returns", "return_squares"),
 )
 DATES = ("first_date", "last_date", "last_gap")
-DAY_COUNTS = ("days", "elapsed_days", "peak_day", "sunk_on_day", "in_deepest", "drawdown_days")
-TOTAL = np.dtype([(name, "<f8") for name in AMOUNTS] + [(n, "<i8") for n in DATES + DAY_COUNTS])
+# A ledger's steps count days and follow the drawdown, so these have a ledger's names.
+COUNTS = (
+    *("moments", "days", "elapsed_days", "peak_at", "sunk_on_day"),
+    *("underwater_samples", "underwater_days"),
+    *("drawdown_peak", "drawdown_trough", "drawdown_end", "drawdown_days"),
+)
+TOTAL = np.dtype([(name, "<f8") for name in AMOUNTS] + [(name, "<i8") for name in DATES + COUNTS])
 OPEN_MOMENT = np.dtype([("exists", "<i8"), ("time", "<i8"), ("date", "<i8")])
+
+_STRETCH = 512
 
 
 class Moments(NamedTuple):
@@ -49,20 +58,23 @@ def _close_day(total: Record, capital: float) -> None:
 
 
 @step
-def _follow_drawdown(total: Record, level: float, tolerance: float, capital: float) -> None:
-    depth = total.peak - level
-    if depth > tolerance:
-        total.sunk_on_day = total.sunk_on_day or min(total.peak_day + 1, total.elapsed_days)
-        total.lowest = min(total.lowest, level)
+def _book_curve(
+    total: Record, dates: Integers, amounts: Floats, capital: float, elapsed: Integers
+) -> None:
+    """Overwrite each gain with the total after it, and number the days as a drawdown needs."""
+    elapsed[0] = total.elapsed_days
+    for moment in range(len(dates)):
+        if total.days == 0 or dates[moment] > total.last_date:
+            _close_day(total, capital)
+            start_day(total, dates[moment], False)
+        elapsed[moment + 1] = total.elapsed_days
+        total.squares += amounts[moment] * amounts[moment]
+        total.gain, total.gain_error = add_exactly(total.gain, total.gain_error, amounts[moment])
+        level = amounts[moment] = total.gain + total.gain_error
         if capital > 0:
-            total.max_fall = larger(total.max_fall, depth / (capital + total.peak))
-        if depth > total.max_drawdown + tolerance:
-            total.max_drawdown, total.in_deepest = depth, 1
-    if total.in_deepest:
-        total.drawdown_days = total.elapsed_days - total.sunk_on_day + 1
-    if depth <= tolerance:
-        total.peak, total.peak_day = larger(total.peak, level), total.elapsed_days
-        total.sunk_on_day = total.in_deepest = 0
+            total.highest, total.lowest = larger(level, total.highest), smaller(level, total.lowest)
+            fall = (total.highest - level) / (capital + total.highest)
+            total.max_fall = larger(fall, total.max_fall)
 
 
 @kernel
@@ -75,19 +87,47 @@ def _book_moments(
     ends_day: bool,
 ) -> None:
     """Book a gain for each of the dates, and overwrite it with the total after it."""
+    tolerance, elapsed = np.empty(min(len(dates), _STRETCH)), np.empty(_STRETCH + 1, np.int64)
     for approach in range(len(totals)):
         total: Record = totals[approach]
-        for moment in range(len(dates)):
-            if total.days == 0 or dates[moment] > total.last_date:
-                _close_day(total, capital)
-                start_day(total, dates[moment], False)
-            gain = amounts[approach, moment]
-            total.squares += gain * gain
-            total.gain, total.gain_error = add_exactly(total.gain, total.gain_error, gain)
-            amounts[approach, moment] = total.gain + total.gain_error
-            _follow_drawdown(total, amounts[approach, moment], tolerances[approach], capital)
+        tolerance[:] = tolerances[approach]
+        for start in range(0, len(dates), _STRETCH):
+            rows = slice(start, min(start + _STRETCH, len(dates)))
+            curve = amounts[approach][rows]
+            _book_curve(total, dates[rows], curve, capital, elapsed)
+            book_drawdown(total, curve, tolerance, elapsed, total.moments)
+            total.moments += len(curve)
         if ends_day:
             _close_day(total, capital)
+
+
+@kernel
+def _gather_moments(
+    totals: NDArray[np.void],
+    open_moment: NDArray[np.void],
+    gains: Moments,
+    order: Integers,
+    closed: Moments,
+) -> int:
+    """Add the gains up by time, in this order. Return how many moments they close."""
+    moment: Record = open_moment[0]
+    if not moment.exists:
+        moment.exists, moment.time, moment.date = 1, gains.times[order[0]], gains.dates[order[0]]
+    places, count = np.empty(len(order), np.int64), 0
+    for number in range(len(order)):
+        time, date = gains.times[order[number]], gains.dates[order[number]]
+        if time > moment.time:
+            closed.times[count], closed.dates[count] = moment.time, moment.date
+            moment.time, count = time, count + 1
+        # Where the markets' days end at different times, the first to end closes the total's.
+        moment.date, places[number] = max(moment.date, date), count
+    for approach in range(len(totals)):
+        given, sums = gains.amounts[approach], closed.amounts[approach]
+        sums[0], sums[1 : count + 1] = totals[approach].open_gain, 0.0
+        for number in range(len(order)):
+            sums[places[number]] += given[order[number]]
+        totals[approach].open_gain = sums[count]
+    return count
 
 
 @kernel
@@ -113,21 +153,17 @@ class Total:
 
         A gain from before the open moment comes too late for its own time, and joins that moment.
         """
-        times, dates, amounts = gains
-        exists, time, date = self.open_moment.item()
-        if exists:
-            times, dates = np.append(time, np.maximum(times, time)), np.append(date, dates)
-            amounts = np.concatenate((self.totals["open_gain"][:, None], amounts), axis=1)
-        order = np.argsort(times, kind="stable")
-        times = times[order]
-        starts = period_starts(times)
-        # Where the markets' days end at different times, the first to end closes the total's.
-        dates = np.maximum.accumulate(np.maximum.reduceat(dates[order], starts))
-        amounts = np.add.reduceat(amounts.take(order, axis=1), starts, axis=1)
-        self.open_moment[0] = 1, times[-1], dates[-1]
-        self.totals["open_gain"] = amounts[:, -1]
-        _book_moments(self.totals, dates[:-1], amounts, tolerances, self._capital, False)
-        return Moments(times[starts[:-1]], dates[:-1], amounts[:, :-1])
+        gains, most = (
+            Moments._make(native(each, each.dtype.type) for each in gains),
+            len(gains.times),
+        )
+        times, dates = np.empty((2, most), np.int64)
+        closed = Moments(times, dates, np.empty((len(self.totals), most + 1)))
+        order = np.argsort(gains.times, kind="stable")
+        count = _gather_moments(self.totals, self.open_moment, gains, order, closed)
+        dates = closed.dates[:count]
+        _book_moments(self.totals, dates, closed.amounts, tolerances, self._capital, False)
+        return Moments(closed.times[:count], dates, closed.amounts[:, :count])
 
     def so_far(self, tolerances: Floats, extra: Floats | float = 0.0) -> NDArray[np.void]:
         """The sums if no more samples came, and the open moment had `extra` gains."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from evaluator_service.core import checkpoint
-from evaluator_service.core.portfolio_total import AMOUNTS, DATES, DAY_COUNTS, Total
+from evaluator_service.core.portfolio_total import AMOUNTS, COUNTS, DATES, Total
 from evaluator_service.core.tracking import TrackedPortfolio
 from ticktree import layouts
 from ticktree.errors import DataLoss, InvalidInput, Unsupported
@@ -82,14 +82,15 @@ def _records(saved: bytes) -> list[layouts.Stored]:
 
 
 def _is_possible(total: Total) -> bool:
-    """Guards the arithmetic of portfolios."""
+    """Guards the arithmetic of portfolios, and `peak_at`, which a kernel indexes by."""
     sums, moment = total.totals, total.open_moment[0]
     dates = [moment["date"], *(date for name in DATES for date in sums[name])]
     return bool(
         all((np.abs(sums[name]) < _MAX_AMOUNT).all() for name in AMOUNTS)
-        and all(((sums[name] >= 0) & (sums[name] <= _MAX_COUNT)).all() for name in DAY_COUNTS)
+        and all(((sums[name] >= 0) & (sums[name] <= _MAX_COUNT)).all() for name in COUNTS)
         and all(-_MAX_COUNT < date < _MAX_COUNT for date in dates)
         and (sums["days"] <= sums["last_date"] - sums["first_date"] + 1).all()
-        and (sums["peak"] >= 0).all()
+        and (sums["highest"] >= 0).all()
+        and (sums["peak_at"] <= sums["moments"]).all()
         and moment["exists"] in (0, 1)
     )

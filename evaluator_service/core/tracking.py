@@ -139,7 +139,9 @@ class TrackedPortfolio:
             for approach, net, deepest, peak, sunk in zip(
                 approaches,
                 own,
-                *(totals[name].tolist() for name in ("max_drawdown", "peak", "sunk_on_day")),
+                totals["max_drawdown"].tolist(),
+                totals["peak"].tolist(),
+                (totals["peak_at"] < totals["moments"]).tolist(),
                 strict=True,
             )
         ]

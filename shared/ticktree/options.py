@@ -78,7 +78,7 @@ class EvaluationPlan:
         parts = [dataset.split() for dataset in listed]
         self.markets: list[Market] = [market for market, _ in parts]
         self._samples = [samples for _, samples in parts]
-        account = Account(capital, currency or "", rates or {})
+        account = Account(capital, currency or "", {} if rates is None else rates)
         if account != Account():
             if not portfolios:
                 raise InvalidInput("capital, currency and rates need portfolios=True.")

@@ -26,6 +26,8 @@ class Account:
             _check_amount("capital", self.capital)
         if self.currency:
             check_name(self.currency, "currency")
+        if not (isinstance(self.rates, Mapping) and all(isinstance(c, str) for c in self.rates)):
+            raise InvalidInput("rates must map each currency's name to one number.")
         for currency, rate in self.rates.items():
             _check_amount(f"The rate of {check_name(currency, 'A currency in rates')}", rate)
         if self.rates.get(self.currency, 1) != 1:

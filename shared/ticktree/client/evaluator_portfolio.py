@@ -70,7 +70,7 @@ class PortfolioTracker(BaseTracker):
         self._places = {market.name: place for place, market in enumerate(self._markets)}
         self._any_market = Market("markets", self._approaches)
         account = Account(
-            options.get("capital"), options.get("currency") or "", options.get("rates") or {}
+            options.get("capital"), options.get("currency") or "", options.get("rates", {})
         )
         start = pb.TrackStart(
             name=name,
