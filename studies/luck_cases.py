@@ -57,6 +57,11 @@ def take_profit(random: Generator) -> list[Dataset]:
     return [_dataset(moves, _until_profit(random, moves, 20))]
 
 
+def take_profit_on_normal_moves(random: Generator) -> list[Dataset]:
+    moves = random.normal(0, 2, (60, 390))
+    return [_dataset(moves, _until_profit(random, moves, 20))]
+
+
 def mostly_long(random: Generator) -> list[Dataset]:
     moves = random.normal(0.3, 1, (400, 1))
     shares = random.uniform(0.7, 0.995, (20, 1, 1))
@@ -119,6 +124,7 @@ def better_challenger(random: Generator) -> list[Dataset]:
 
 NO_EDGE = {
     "take-profit": Case("20 random take-profit rules on a fair coin, 60 days", take_profit),
+    "take-profit-normal": Case("The same on normal moves", take_profit_on_normal_moves),
     "mostly-long": Case("20 mostly long approaches on a rising market, 400 days", mostly_long),
     "six-markets": Case("20 random approaches on six markets of noise, 250 days", six_markets),
     "hold-to-close": Case("100 random approaches that hold to the close, 20 days", hold_to_close),

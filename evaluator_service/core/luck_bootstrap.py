@@ -44,6 +44,8 @@ def weigh(gains: Floats, variation: Floats) -> Evidence:
     length = min(round(0.7 * days ** (1 / 3)), days // _FEWEST_BLOCKS)
     length = max(length, math.ceil(days / _MOST_BLOCKS))
     blocks = np.add.reduceat(gains, np.arange(0, days, length))
+    # Days that vary much less than their swings are a sign of losses that have yet to come.
+    variation = np.maximum(variation, 2 * (variation - len(blocks) * blocks.var(axis=0)))
     error = np.sqrt(np.maximum(np.square(blocks).sum(axis=0), variation))
     blocks /= np.where(error > 0, error, 1.0)
     return Evidence(_allow_for_skew(blocks.sum(axis=0), gains), blocks)
