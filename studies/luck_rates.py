@@ -1,6 +1,6 @@
 """How often the tests of luck claim an edge in simulated markets, with and without one.
 
-    python -m studies.luck_rates [--runs 400] [--first-seed 0] [CASE ...]
+    python -m studies.luck_rates [--runs 400] [--first-seed 10000] [CASE ...]
 
 A run counts as a claim if any market, portfolio or challenger in it has one. The exit status is 1
 if over 5% of the runs of a case with no edge make a claim, or under 95% of those with one.
@@ -33,7 +33,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(cases))
     parser.add_argument("--runs", type=int, default=400)
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--first-seed", type=int, default=10_000)
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - cases.keys():
         parser.error(f"there is no case called {min(unknown)}")

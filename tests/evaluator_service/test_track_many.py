@@ -277,3 +277,14 @@ def test_asyncio_keeps_the_order_of_sends_and_adds(evaluator_address):
                 return totals[0].net_profit, portfolio.net_profit, many.samples, one.samples
 
     assert asyncio.run(trade()) == (2, 2, 6, 2)
+
+
+def test_a_sample_with_more_fills_than_a_message_holds_is_refused_by_name(client):
+    fills = Fills(None, np.ones(200_000), rows=np.zeros(200_000, int))
+    with pytest.raises(LimitExceeded, match="200,000 fills"):
+        client.evaluate(Dataset("x", [1.0], fills=fills))
+    with client.track() as tracker:
+        for call in tracker.add, tracker.send:
+            with pytest.raises(LimitExceeded, match="200,000 fills"):
+                call([1.0], fills=fills)
+        assert tracker.add(1.0, 1)[0].samples == 1

@@ -1,6 +1,7 @@
 """Running reports on one data set, and what a tracker of many shares with it."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from datetime import date
@@ -147,7 +148,11 @@ class BaseTracker(ABC):
 
     def _send(self, prices: Any, positions: Any, columns: Mapping[str, Any]) -> None:
         parcel = self._parcel(_given(prices, positions, columns))
-        self._outbox.post(parcel if parcel.arguments is None else deepcopy(parcel))
+        if parcel.arguments is not None:
+            parcel = deepcopy(parcel)
+            if columns.get("fills") is not None:  # Too many for a message would block the outbox.
+                deque(self._requests(parcel), maxlen=0)
+        self._outbox.post(parcel)
 
     def _deliver(self, parcel: Parcel) -> None:
         self._stream.exchange(self._requests(parcel))

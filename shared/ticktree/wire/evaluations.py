@@ -1,9 +1,11 @@
 """The messages of one `Evaluate` call, in both directions."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from ticktree.challenges import Challenge
+from ticktree.fills import JoinedFills
 from ticktree.options import EvaluationPlan, Questions
 from ticktree.portfolios import Portfolio
 from ticktree.results import Evaluation, Luck
@@ -49,6 +51,10 @@ class EvaluateRequests:
     def __init__(self, plan: EvaluationPlan) -> None:
         self._plan = plan
         self._opening = [pb.EvaluateRequest(options=questions_to_proto(plan.questions))]
+        # An error inside gRPC's iterator would reach the caller without its message.
+        for turn in plan.turns():
+            if any(isinstance(each, JoinedFills) for each in turn.samples.fills):
+                deque(messages.batches(turn.samples, turn.first_index), maxlen=0)
         size = 0
         for market in map(messages.market_to_proto, plan.markets):
             if size + market.ByteSize() > _PAGE_BYTES:
