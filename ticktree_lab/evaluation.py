@@ -62,34 +62,25 @@ def evaluate(
     names each market's currency, and `rates` give the worth of each in the account's `currency`.
     `evaluator` is a server's address or a `ticktree.Evaluator`.
     """
-    costs: dict[str, Any] = {
-        "point_value": point_value,
-        "commission": commission,
-        "slippage": slippage,
-    }
-    costs = _without_none(costs | {"cost_bps": cost_bps})
+    costs = _without_none(
+        dict(point_value=point_value, commission=commission, slippage=slippage, cost_bps=cost_bps)
+    )
     read = None
     if markets is not None or reading or trading or given.needs_reading(prices, positions, fills):
         read = _read(prices, positions, fills, markets, reading, trading, costs | details)
         datasets, notes, rates = read.datasets, read.notes, read.rates | dict(rates or {})
+    elif positions is None and fills is None:
+        datasets, notes = _given_datasets(prices, Costs(**costs), details), []
     else:
-        datasets = _of_columns(
-            prices, positions, Costs(**costs), _without_none(details | {"fills": fills})
-        )
-        datasets, notes = (
-            _with_day_ends(datasets)
-            if positions is not None or fills is not None
-            else (datasets, [])
-        )
+        details |= _without_none({"fills": fills})
+        datasets, notes = _with_day_ends(_of_columns(prices, positions, Costs(**costs), details))
     if strays := (currencies or {}).keys() - {dataset.name for dataset in datasets}:
         raise InvalidInput(f"currencies names {min(strays)!r}, which is not one of the markets.")
     if currencies:
         datasets = [replace(d, currency=currencies.get(d.name, d.currency)) for d in datasets]
 
-    options: dict[str, Any] = {"criteria": criteria, "luck": luck, "seed": seed}
-    options |= _without_none(
-        {"against": against, "capital": capital, "currency": currency, "rates": rates or None}
-    )
+    options: dict[str, Any] = {"criteria": criteria, "luck": luck, "seed": seed, "against": against}
+    options |= {"capital": capital, "currency": currency, "rates": rates}
     if evaluator is None:
         from evaluator_service.core.run import evaluate_datasets
 
@@ -155,10 +146,12 @@ def _read(
 def _of_columns(
     prices: Any, positions: Any, costs: Costs, details: dict[str, Any]
 ) -> list[Dataset]:
-    if positions is not None or "fills" in details:
-        if isinstance(prices, Mapping):
-            return _markets(prices, positions, costs, details)
-        return [_dataset(prices, positions, costs, {"name": DEFAULT_DATASET} | details)]
+    if isinstance(prices, Mapping):
+        return _markets(prices, positions, costs, details)
+    return [_dataset(prices, positions, costs, {"name": DEFAULT_DATASET} | details)]
+
+
+def _given_datasets(prices: Any, costs: Costs, details: dict[str, Any]) -> list[Dataset]:
     datasets = list(prices) if isinstance(prices, list | tuple) else [prices]
     if not all(isinstance(dataset, Dataset) for dataset in datasets):
         raise InvalidInput("positions or fills are needed, unless the prices are Datasets.")

@@ -41,9 +41,6 @@ class TickSeries:
                 raise InvalidInput(f"{name} needs times, and {self.name} has none.")
 
 
-Series = TickSeries
-
-
 def series_of(
     prices: Any,
     times: Any = None,

@@ -25,7 +25,8 @@ class Actions:
         """These marks, and one on the first price after each split."""
         if self.splits is None:
             return rebase
-        return np.logical_or(self.splits != 1, False if rebase is None else rebase)
+        marks: Flags = self.splits != 1
+        return marks if rebase is None else marks | rebase
 
 
 def read_actions(

@@ -130,16 +130,10 @@ def only_trades(table: Table, options: TradeOptions) -> Table:
         table = _without(table, (levels != (level or levels[0])).to_numpy(), index)
     sides = read_sides(table)
     if sides.column is not None:
-        columns = [
-            i for role in (vocabulary.TIME, vocabulary.ENTRY_TIME) for i in named(table.names, role)
-        ]
-        undated = ~_any_digit(table, columns) & (sides.signs == 0) & bool(columns)
-        size = options.quantity_column and table.chosen(
-            options.quantity_column, "--quantity-column"
-        )
-        sizes = [size] if isinstance(size, int) else named(table.names, vocabulary.QUANTITY)
-        empty = ~_any_digit(table, sizes) & (sides.signs == 0) & bool(sizes)
-        table = _without(table, sides.trades_nothing | undated | empty, sides.column)
+        times = named(table.names, (*vocabulary.TIME, *vocabulary.ENTRY_TIME))
+        sizes = named(table.names, vocabulary.QUANTITY)
+        lacking = (sides.signs == 0) & (_have_no_digit(table, times) | _have_no_digit(table, sizes))
+        table = _without(table, sides.trades_nothing | lacking, sides.column)
     if (index := table.find(vocabulary.STATUS)) is not None and len(table):
         table.used.add(index)
         unfilled = table.words(index).str.contains(_UNFILLED).to_numpy()
@@ -155,12 +149,13 @@ def only_trades(table: Table, options: TradeOptions) -> Table:
     return table
 
 
-def _any_digit(table: Table, columns: list[int]) -> Flags:
-    found = pl.repeat(False, len(table), eager=True)
+def _have_no_digit(table: Table, columns: list[int]) -> Flags:
+    """The rows with no digit in any of these columns, if there are such columns."""
+    found = pl.repeat(not columns, len(table), eager=True)
     for index in columns:
         column = table.column(index)
         found |= column.str.contains(r"\d") if column.dtype == pl.String else column.is_not_null()
-    return found.fill_null(False).to_numpy()
+    return ~found.fill_null(False).to_numpy()
 
 
 def _without(table: Table, rows: Flags, index: int) -> Table:

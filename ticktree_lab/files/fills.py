@@ -46,7 +46,7 @@ def read_fills(table: Table, options: TradeOptions) -> FillList:
     """The fills in a table of one market's trades."""
     columns = find_fill_columns(table, options)
     table.used.add(columns.quantity)
-    sides = read_sides(table)
+    sides = read_sides(table, columns.exit is not None)
     quantities = _quantities(table, columns, sides)
     if columns.exit is None:
         return _of_fills(table, columns.entry, quantities, sides, options)

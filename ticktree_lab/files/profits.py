@@ -140,7 +140,7 @@ def _trades(fills: FillList) -> _Trades | None:
         return None
 
     def sums(values: Floats) -> Floats:
-        return np.bincount(trades, np.nan_to_num(values))[closed].astype(np.float64)
+        return np.asarray(np.bincount(trades, np.nan_to_num(values))[closed], np.float64)
 
     last_fills = np.zeros(len(closed), np.int64)
     np.maximum.at(last_fills, trades, np.arange(len(trades)))

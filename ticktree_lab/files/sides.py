@@ -11,21 +11,9 @@ from ticktree.ticks import Flags
 from ticktree_lab.files import vendors, vocabulary
 from ticktree_lab.files.table import Table
 
-_BUY = {"buy", "b", "bot", "bought", "bto", "btc", "cover", "kauf", "compra", "achat", "买入"}
-_SELL = {
-    "sell",
-    "s",
-    "sld",
-    "sold",
-    "sto",
-    "stc",
-    "ss",
-    "verkauf",
-    "venta",
-    "venda",
-    "vente",
-    "卖出",
-}
+_BUY = {"buy", "b", "bot", "bought", "bto", "btc", "cover"} | {"kauf", "compra", "achat", "买入"}
+_SELL = {"sell", "s", "sld", "sold", "sto", "stc", "ss"}
+_SELL |= {"verkauf", "venta", "venda", "vente", "卖出"}
 _LONG, _SHORT = {"long", "l", "lang"}, {"short", "kurz"}
 _CLOSING = {"exit", "close", "closed", "out", "c", "x", "btc", "stc", "cover", "sl", "tp"}
 _OPENING = {"entry", "enter", "open", "in", "o", "e", "bto", "sto"}
@@ -65,7 +53,7 @@ def _is_exit(text: str) -> bool:
     return bool(words & _CLOSING) and not words & (_OPENING - {"entry"})
 
 
-def read_sides(table: Table) -> Sides:
+def read_sides(table: Table, are_round_trips: bool = False) -> Sides:
     """By the first column whose words are sides, and another that says which rows are exits."""
     nowhere = np.zeros(len(table), np.bool_)
     found = ((i, _as_words(table, i)) for i in vocabulary.matches(table.names, vocabulary.SIDE))
@@ -80,24 +68,23 @@ def read_sides(table: Table) -> Sides:
         return texts.replace_strict(spellings, numbers, return_dtype=pl.Int64).to_numpy()
 
     closes = (by_row(list(map(_is_exit, spellings))) > 0) | _marked_exits(table, index)
+    closes &= not are_round_trips  # There, `Close Long` is a long trade.
     signs = np.where(
         closes, *(by_row([_sign(each, exits) for each in spellings]) for exits in (True, False))
     )
     waits = _PENDING if vendors.lists_pending_orders(table.names) else set()
-    idle = [
-        bool(_words(each) & waits) and not _is_exit(each)
-        if _sign(each, False)
-        else bool(_words(each) & _NO_TRADE)
-        for each in spellings
-    ]
-    return Sides(index, signs, closes, by_row(idle) > 0)
+
+    def trades_nothing(text: str) -> bool:
+        if _sign(text, False):
+            return bool(_words(text) & waits) and not _is_exit(text)
+        return bool(_words(text) & _NO_TRADE)
+
+    return Sides(index, signs, closes, by_row(list(map(trades_nothing, spellings))) > 0)
 
 
 def _as_words(table: Table, index: int) -> pl.Series:
-    texts, key = (
-        table.column(index).cast(pl.String).fill_null(""),
-        vocabulary.key(table.names[index]),
-    )
+    texts = table.column(index).cast(pl.String).fill_null("")
+    key = vocabulary.key(table.names[index])
     if key in ("isbuyer", "isshort"):
         yes, no = ("buy", "sell") if key == "isbuyer" else ("short", "long")
         return table.words(index).replace({"true": yes, "1": yes, "false": no, "0": no})

@@ -47,6 +47,5 @@ def _trades(dataset: Dataset, approach: str) -> pl.DataFrame:
             "exit_price": trades.exit_price,
             "gain": trades.gain,
             "closed": trades.closed,
-            "cost": trades.cost,
         }
     )

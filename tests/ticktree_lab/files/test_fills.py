@@ -207,7 +207,10 @@ def test_profits_in_another_currency_are_not_taken_for_fees(gain):
 
 
 def test_hedged_trades_agree_with_their_own_profits(gain):
-    rows = ("long,9,1,2024-06-14,201,2024-06-18,210", "short,6,1,2024-06-17,212,2024-06-19,206")
+    rows = (
+        "Close Long,9,1,2024-06-14,201,2024-06-18,210",
+        "short,6,1,2024-06-17,212,2024-06-19,206",
+    )
     assert gain(PRICES, fills="\n".join([f"side,profit,{TRIP}", *rows])) == 15
 
 
