@@ -62,9 +62,8 @@ def evaluate(
     names each market's currency, and `rates` give the worth of each in the account's `currency`.
     `evaluator` is a server's address or a `ticktree.Evaluator`.
     """
-    costs = _without_none(
-        dict(point_value=point_value, commission=commission, slippage=slippage, cost_bps=cost_bps)
-    )
+    costs = _without_none({"point_value": point_value, "commission": commission})
+    costs |= _without_none({"slippage": slippage, "cost_bps": cost_bps})
     read = None
     if markets is not None or reading or trading or given.needs_reading(prices, positions, fills):
         read = _read(prices, positions, fills, markets, reading, trading, costs | details)

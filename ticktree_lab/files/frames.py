@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ticktree.durations import DAY
 from ticktree.errors import InvalidInput
 from ticktree.times import to_nanoseconds
 from ticktree_lab.files import vocabulary
+from ticktree_lab.files.trading_days import has_time_of_day
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,13 @@ def _from_pandas(column: Any) -> pl.Series:
         column = getattr(column, "dt", column).to_timestamp()
     empty = np.asarray(column.isna())
     if column.dtype.kind == "M" or (column.dtype.kind == "O" and _holds_dates(column, empty)):
-        times = np.zeros(len(column), np.int64)
-        times[~empty] = to_nanoseconds(column[~empty], "The times of the data frame")
-        series = pl.Series(times).cast(pl.Datetime("ns")).set(pl.Series(empty), None)
+        times = to_nanoseconds(column[~empty] if empty.any() else column, "The frame's times")
+        series = pl.Series(times).cast(pl.Datetime("ns"))
+        if empty.any():
+            series = series.gather(pl.Series(np.cumsum(~empty) - 1).set(pl.Series(empty), None))
         zone = getattr(column.dtype, "tz", None)
         if zone is None:
-            return series if (times % DAY).any() else series.cast(pl.Date)
+            return series if has_time_of_day(times) else series.cast(pl.Date)
         if name := getattr(zone, "key", None) or getattr(zone, "zone", None) or _utc(zone):
             return series.dt.replace_time_zone("UTC").dt.convert_time_zone(name)
     elif isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":

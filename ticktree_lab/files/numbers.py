@@ -72,6 +72,8 @@ def is_missing(text: pl.Series) -> pl.Series:
 def _parse(table: Table, index: int, text: pl.Series) -> pl.Series:
     values = text.cast(pl.Float64, strict=False)
     are_plain = values.null_count() == text.null_count()
+    if are_plain and not text.str.contains(".", literal=True).any():
+        return values
     if are_plain and (table.options.decimal or _decimal_mark(table, index, text)) == "point":
         return values
     text = _bare(text.set(is_missing(text), None))

@@ -8,6 +8,7 @@ from ticktree_lab.files import vocabulary
 from ticktree_lab.files.rows import iso_time, text_columns
 from ticktree_lab.files.table import Table, counted
 
+_LEAST_JUMP = 1.45
 _SPLITS = (1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50, 100)
 
 
@@ -129,7 +130,7 @@ def point_out_jumps(
     rebase: NDArray[np.bool_] | None,
 ) -> None:
     """Note prices of zero among positive ones, and lasting jumps by the ratio of a stock split."""
-    if len(prices) < 3 or prices.min() < 0:
+    if len(prices) < 3 or prices.min() < 0 or prices.max() < _LEAST_JUMP * prices.min():
         return
     if prices.min() == 0:
         zeros = np.flatnonzero(prices == 0)
@@ -139,7 +140,7 @@ def point_out_jumps(
         )
         return
     ratios = prices[:-1] / prices[1:]
-    jumps = np.flatnonzero((ratios > 1.45) | (ratios < 1 / 1.45))
+    jumps = np.flatnonzero((ratios > _LEAST_JUMP) | (ratios < 1 / _LEAST_JUMP))
     if not len(jumps):
         return
     usual = np.median(np.abs(np.log(ratios)))

@@ -16,6 +16,7 @@ from ticktree_lab.files import vendors, vocabulary
 from ticktree_lab.files.dates import OFFSET, read_dates
 from ticktree_lab.files.layout import CellKind, classify
 from ticktree_lab.files.table import Table, quoted
+from ticktree_lab.files.trading_days import has_time_of_day
 from ticktree_lab.files.zones import Zone, find_zone, to_local, to_utc, written_offsets, zone_name
 
 _UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -57,7 +58,7 @@ class Times:
     def dates(self) -> NDArray[np.int64] | None:
         """Days since 1970, if every time is a midnight and so stands for a whole day."""
         for clock in (self.wall_ns, self.local_ns()):
-            if not (clock % DAY).any():
+            if not has_time_of_day(clock):
                 return clock // DAY
         return None
 
@@ -175,7 +176,7 @@ def read_times(table: Table, columns: list[int]) -> Times:
 
     def on_the_wall(wall_ns: NDArray[np.int64], form: str) -> Times:
         ns = to_utc(table, np.arange(len(table)), wall_ns, zone or 0)
-        return Times(ns, wall_ns, form, assumed, zone, has_clock=bool((wall_ns % DAY).any()))
+        return Times(ns, wall_ns, form, assumed, zone, has_clock=has_time_of_day(wall_ns))
 
     if len(columns) == 1 and first.dtype in (pl.Datetime, pl.Date):
         ends = first.gather([first.arg_min() or 0, first.arg_max() or 0])

@@ -34,6 +34,11 @@ class DayEnd:
         return [sentence] if self.was_found else []
 
 
+def has_time_of_day(times_ns: NDArray[np.int64]) -> bool:
+    """Whether any time is not a midnight. The first few usually tell."""
+    return bool((times_ns[:16] % DAY).any() or (times_ns % DAY).any())
+
+
 def find_day_end(times_ns: NDArray[np.int64] | None, given: str | None = None) -> DayEnd:
     """The end that is `given`, or else the time that cuts the samples into the fewest days.
 

@@ -187,6 +187,14 @@ def test_an_open_trade_is_marked_to_the_last_price(report, content):
     assert report(PRICES, fills=content).open_trade.gain == 2 * (204 - 201)
 
 
+def test_a_frames_trade_with_no_exit_time_is_open():
+    times = pd.to_datetime(["2024-06-14 10:00", "2024-06-17 11:00", None])
+    frame = pd.DataFrame({"size": [-3, 2], "entry_time": times[[1, 0]], "exit_time": times[[2, 1]]})
+    frame = frame.assign(entry_price=[210, 201], exit_price=[None, 210])
+    report = evaluate(pd.read_csv(io.StringIO(PRICES)), fills=frame).reports[0]
+    assert (report.net_profit, report.open_trade.position) == (18 + 18, -3)
+
+
 def test_fills_with_no_prices_trade_at_the_market(gain):
     content = fills("signal", "14,1", "17,0", "18,-1")
     assert gain(PRICES, fills=content, quantity_column="signal") == 209 - 203
