@@ -12,6 +12,8 @@ from predictor_service.core.instrument import Instrument, decisions_of
 from predictor_service.core.models import lz78
 from predictor_service.core.restyling import Restyler, can_replay
 from predictor_service.core.symbols import NO_SYMBOL
+from ticktree.costs import Costs
+from ticktree.datasets import Dataset
 from ticktree.durations import format_duration
 from ticktree.errors import InvalidInput, Unsupported
 from ticktree.instruments import InstrumentInfo
@@ -86,6 +88,13 @@ def run_model(
         dataset=samples.dataset(held, lead.costs, lead.size),
         instrument=instrument,
     )
+
+
+def late_gains_before_costs(run: ModelRun) -> dict[str, float]:
+    """Each style's gain with late fills, from the evaluator, when trading is free."""
+    mids, free = run.decisions.prices[run.samples.good], Costs(run.settings.costs.point_value)
+    dataset = Dataset(run.series.name, mids, run.dataset.positions, free, rebase=run.samples.rebase)
+    return {each.approach: each.late_net_profit for each in evaluate_datasets([dataset]).reports}
 
 
 def gains_by_threshold(run: ModelRun) -> dict[float, dict[str, float]]:

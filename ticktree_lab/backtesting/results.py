@@ -25,12 +25,17 @@ class StyleResult:
 
     report: Report
     daily_return: float | None
+    late_gain_before_costs: float
     positions: NDArray[np.float64] = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain data, beginning with the objection to its gain."""
         first = {"objection": self.report.objection}
-        return first | self.report.to_dict() | {"daily_return": self.daily_return}
+        last = {
+            "daily_return": self.daily_return,
+            "late_gain_before_costs": self.late_gain_before_costs,
+        }
+        return first | self.report.to_dict() | last
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
 
 from numpy.typing import ArrayLike
 
@@ -16,7 +17,7 @@ from ticktree.results import Evaluation, Report
 from ticktree.settings import Settings, overlay
 from ticktree_lab.backtesting.explained import Backtest, PortfolioBacktest
 from ticktree_lab.backtesting.markets import is_several, markets_of, markets_table
-from ticktree_lab.backtesting.model_runs import run_model, style_variants
+from ticktree_lab.backtesting.model_runs import late_gains_before_costs, run_model, style_variants
 from ticktree_lab.backtesting.results import MarketResult, ModelRun, StyleResult
 from ticktree_lab.backtesting.series import COLUMNS
 from ticktree_lab.evaluation import evaluate
@@ -27,6 +28,12 @@ if TYPE_CHECKING:
     from ticktree import Evaluator, Predictor
 
 
+@overload
+def backtest(
+    prices: Mapping[str, Any] | list[str] | list[Path], times: Any = None, **options: Any
+) -> PortfolioBacktest: ...
+@overload
+def backtest(prices: Any, times: Any = None, **options: Any) -> Backtest: ...
 def backtest(
     prices: Any,
     times: ArrayLike | None = None,
@@ -118,11 +125,11 @@ def _variants(options: Options, terms: list[MarketTerms]) -> list[list[Settings]
 
 
 def _result(run: ModelRun, evaluation: Evaluation, leverage: float) -> MarketResult:
-    styles = {}
+    styles, late = {}, late_gains_before_costs(run)
     for style, positions in run.targets.items():
         report = evaluation.report(style, run.series.name)
         rate = daily_return(report, run.samples.prices, run.settings, leverage)
-        styles[style] = StyleResult(report, rate, positions)
+        styles[style] = StyleResult(report, rate, late[style], positions)
     return MarketResult(**vars(run), leverage=leverage, styles=styles)
 
 

@@ -8,12 +8,13 @@ import typer
 from ticktree.durations import format_duration
 from ticktree.errors import InvalidInput, Unavailable
 from ticktree_lab import files
-from ticktree_lab.cli.instrument_view import decision_document, how_many, stance, utc
+from ticktree_lab.cli.instrument_view import decision_document, stance, utc
 from ticktree_lab.cli.options import JsonFlag
 from ticktree_lab.cli.output import note, plain, print_json
 from ticktree_lab.cli.remote import Name, Remote
 from ticktree_lab.files import ReadOptions
 from ticktree_lab.files.output import check_outputs, write_csv
+from ticktree_lab.report.text import how_many
 
 if TYPE_CHECKING:
     from ticktree.decisions import Observed

@@ -36,7 +36,7 @@ def test_figures_of_a_case_worked_by_hand():
     assert style.positions.tolist() == [0, 2, 2, 2]
     assert (style.report.gain_before_costs, style.report.net_profit) == (120, 110)
     assert style.report.break_even_cost == 60
-    assert style.report.late_net_profit == 70
+    assert (style.late_gain_before_costs, style.report.late_net_profit) == (80, 70)
     assert style.daily_return == pytest.approx(4 * (110 / 4) / (2 * 10 * 102.75))
 
 
