@@ -55,7 +55,7 @@ class BookedSamples:
     @classmethod
     def of(cls, series: TickSeries, rows: NDArray[np.int64], flagged: NDArray[np.bool_]) -> Self:
         """The samples at some rising rows of a series, of which some are `flagged` as bad."""
-        ticks = series.ticks.take(rows)
+        ticks = series.ticks if len(rows) == len(series.ticks.prices) else series.ticks.take(rows)
         good = _latest_good(flagged)
         return cls(
             series,

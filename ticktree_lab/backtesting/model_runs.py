@@ -69,7 +69,7 @@ def run_model(
             sides[variant] = np.sign(served.positions)
         elif variant not in sides:
             (sides[variant],) = replay.walk_forward([variant], ticks)
-        targets[str(variant.style)] = sides[variant].astype(float) * lead.size
+        targets[str(variant.style)] = sides[variant] * float(lead.size)
 
     samples = BookedSamples.of(series, decisions.rows, decisions.flagged)
     held = {style: samples.filled(column) for style, column in targets.items()}
@@ -93,8 +93,10 @@ def run_model(
 def late_gains_before_costs(run: ModelRun) -> dict[str, float]:
     """Each style's gain with late fills, from the evaluator, when trading is free."""
     mids, free = run.decisions.prices[run.samples.good], Costs(run.settings.costs.point_value)
-    dataset = Dataset(run.series.name, mids, run.dataset.positions, free, rebase=run.samples.rebase)
-    return {each.approach: each.late_net_profit for each in evaluate_datasets([dataset]).reports}
+    traded = {style: run.samples.filled(each) for style, each in run.targets.items() if each.any()}
+    dataset = Dataset(run.series.name, mids, traded, free, rebase=run.samples.rebase)
+    reports = evaluate_datasets([dataset]).reports if traded else []
+    return dict.fromkeys(run.targets, 0.0) | {r.approach: r.late_net_profit for r in reports}
 
 
 def gains_by_threshold(run: ModelRun) -> dict[float, dict[str, float]]:

@@ -94,11 +94,7 @@ def backtest(
                 run = run_model(series, own, predictor)
             except InvalidInput as error:
                 raise InvalidInput(f"In {series.name}: {error}") if whole[1:] else error from None
-            given = {
-                key: value for key, value in own_terms.for_dataset().items() if value is not None
-            }
-            dataset = replace(run.dataset, **given | {"costs": run.settings.costs})
-            runs.append(replace(run, dataset=replace(dataset, spread_charged=spread_charged)))
+            runs.append(_on_terms(run, own_terms, spread_charged))
     evaluation = evaluate(
         [run.dataset for run in runs],
         criteria=criteria,
@@ -122,6 +118,13 @@ def _variants(options: Options, terms: list[MarketTerms]) -> list[list[Settings]
     allowed = [style_variants(overlay(options, own)) for own in costs]
     shared = set.intersection(*({variant.style for variant in own} for own in allowed))
     return [[variant for variant in own if variant.style in shared] for own in allowed]
+
+
+def _on_terms(run: ModelRun, terms: MarketTerms, spread_charged: bool) -> ModelRun:
+    """The run with the terms that only the evaluator knows of, such as a currency."""
+    given = {name: value for name, value in terms.for_dataset().items() if value is not None}
+    given |= {"costs": run.settings.costs, "spread_charged": spread_charged}
+    return replace(run, dataset=replace(run.dataset, **given))
 
 
 def _result(run: ModelRun, evaluation: Evaluation, leverage: float) -> MarketResult:

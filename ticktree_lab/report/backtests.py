@@ -163,7 +163,7 @@ def _why_flat(market: "MarketResult") -> list[str]:
             "the moves that followed its forecasts did not differ from chance by enough to prove "
             "a direction"
         )
-    if np.isin(reasons, [Reason.WARMING_UP, Reason.CONTROL]).all():
+    if not whys and np.isin(reasons, [Reason.WARMING_UP, Reason.CONTROL]).all():
         whys.append("the warm-up and the trading hours left it no time to trade")
     return [f"{opening}: {'; '.join(whys)}."] if whys else []
 
