@@ -45,7 +45,8 @@ def main() -> int:
     arguments = parser.parse_args()
     runs, bars = arguments.runs, arguments.bars
 
-    print("| Simulated market | Runs | Winner gained in the search | SPA passed | Edge claimed |")
+    print("| Simulated market | Runs | Winner gained in the search", end=" ")
+    print("| Search found an edge | Edge claimed |")
     print("|---|---|---|---|---|")
     shares = []
     for name, market, cost_bps in (
