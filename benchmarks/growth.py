@@ -74,7 +74,7 @@ def instruments(rig: Rig) -> Iterator[Figure]:
     )
     empty = memory[0] - each * sizes[0]
     yield Size("predictor memory with none", "bytes", empty, "extrapolated from that slope")
-    yield Size("predictor memory with 5,000", "bytes", empty + 5000 * each, "extrapolated")
+    yield Size("predictor memory with 10,000", "bytes", empty + 10_000 * each, "extrapolated")
     young = "measured after about 2,000 ticks each"
     yield Size("Redis for each new `mixture` instrument", "bytes", stored[1] / sizes[1], young)
     basis = f"measured, one client, bars of {sizes[1]:,} instruments"

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import ticktree
 from benchmarks.feeds import Universe, check_decision
 from benchmarks.figures import Comparison, Figure
 from benchmarks.rig import SETTINGS, Rig
+from benchmarks.scale_rig import shipped
 from benchmarks.timing import Round, back_to_back, interleaved, timed
-from tests import harness
 from ticktree.settings import Settings
 
 _CONCURRENCIES = (1, 4, 16, 64, 256)
@@ -16,28 +15,25 @@ _CONCURRENCIES = (1, 4, 16, 64, 256)
 
 def bar(rig: Rig) -> Iterator[Figure]:
     instruments, calls = rig.size(500, 50), rig.size(1024, 256)
-    universe = Universe(rig, rig.everysec.client, instruments)
-    with (
-        harness.predictor(rig.everysec.redis.url) as other,
-        ticktree.Predictor(f"{rig.everysec.server.address},{other.address}", timeout=60) as both,
-    ):
-        harness.eventually(other.ready, 300)
-        shared = Universe(rig, both, instruments)
+    with shipped(rig) as own:
+        servers = own.replica(), own.replica()
+        universe = Universe(rig, own.client(servers[0]), instruments)
+        shared = Universe(rig, own.client(*servers), instruments)
         name = f"one bar for {instruments} instruments"
         jobs = {
             name: back_to_back(universe.send_bar, 20, 2),
-            f"{name}, on two replicas in turn": back_to_back(shared.send_bar, 20, 2),
+            f"{name}, on two replicas": back_to_back(shared.send_bar, 20, 2),
         }
         for count in _CONCURRENCIES:
             jobs[f"MLServer at its best, {count} calls at once"] = rig.mlserver.round(
                 "concurrent_calls", calls, count
             )
-        alone, in_turn, *peers = interleaved(jobs, rig.size(7, 1))
+        alone, routed, *peers = interleaved(jobs, rig.size(7, 1))
     universe.check()
     shared.check()
     best = replace(min(peers, key=lambda timing: timing.median), items=calls)
-    yield Comparison(replace(alone, items=instruments), best, "as fast", 20)
-    yield Comparison(replace(in_turn, items=instruments), best, "as fast")
+    yield Comparison(replace(alone, items=instruments), best, "as fast", 25)
+    yield Comparison(replace(routed, items=instruments), best, "as fast")
 
 
 def history(rig: Rig) -> Iterator[Figure]:

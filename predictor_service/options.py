@@ -25,8 +25,8 @@ class PredictorOptions:
         int | None, "How many Redis replicas must have a write before it counts. By default all."
     ] = None
     max_instruments: Annotated[int, "The most instruments in the store."] = 10_000
-    cached_instruments: Annotated[int, "The most instruments kept in memory."] = 5_000
-    cache_megabytes: Annotated[int, "The most memory that those may take."] = 1024
+    cached_instruments: Annotated[int, "The most instruments kept in memory."] = 10_000
+    cache_megabytes: Annotated[int, "The most memory that those may take."] = 1536
     metric_instruments: Annotated[int, "The most instruments with metrics of their own."] = 1_000
 
     def __post_init__(self) -> None:

@@ -1,7 +1,9 @@
 """Assembles and runs the predictor."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from time import monotonic
 
 from prometheus_client import CollectorRegistry
 
@@ -13,9 +15,32 @@ from predictor_service.rpc.servicer import SERVICE, PredictorServicer
 from predictor_service.rpc.streams import POLL_SECONDS, Streams
 from predictor_service.store import open_store
 from predictor_service.telemetry.metrics import InstrumentMetrics
+from ticktree.errors import TicktreeError
 from ticktree.runtime import logs
 from ticktree.runtime.server import Server
 from ticktree.runtime.settings import ServerSettings
+
+# A new replica loads instruments for at most this long before it says that it is ready.
+_LOADING_SECONDS = 20.0
+# A small store is loaded within this time, so the server is ready from its first moment.
+_QUICK_LOADING_SECONDS = 0.5
+
+
+def _start_loading(replica: Replica) -> threading.Event:
+    """Fill the cache on another thread, while calls are served. The event marks the end."""
+    loaded = threading.Event()
+
+    def load() -> None:
+        try:
+            with suppress(TicktreeError):  # Whatever is left is loaded when it is first needed.
+                if replica.counters.store_up:
+                    replica.load_ahead(monotonic() + _LOADING_SECONDS)
+        finally:
+            loaded.set()
+
+    threading.Thread(target=load, name="load_ahead", daemon=True).start()
+    loaded.wait(_QUICK_LOADING_SECONDS)
+    return loaded
 
 
 @contextmanager
@@ -30,7 +55,11 @@ def assembled(settings: ServerSettings, options: PredictorOptions) -> Iterator[S
 
         registry.register(
             InstrumentMetrics(
-                replica.names, replica.status, store_is_up, options.metric_instruments
+                replica.names,
+                replica.status,
+                store_is_up,
+                replica.journal.give_way,
+                options.metric_instruments,
             )
         )
         background = Background(
@@ -41,12 +70,13 @@ def assembled(settings: ServerSettings, options: PredictorOptions) -> Iterator[S
             background.start()
             background.repeat(streams.poll, POLL_SECONDS)
             compile_kernels()
+            loaded = _start_loading(replica)
             yield Server(
                 settings,
                 SERVICE,
                 PredictorServicer(replica, streams).methods(),
                 registry=registry,
-                ready=store_is_up,
+                ready=lambda: store_is_up() and loaded.is_set(),
             )
         finally:
             background.stop()

@@ -1,4 +1,4 @@
-# Headless, so that each client connects to every pod and takes turns over them.
+# Headless, so that each client finds every pod, and keeps each instrument to one of them.
 apiVersion: v1
 kind: Service
 metadata:
@@ -37,11 +37,11 @@ spec:
             - {name: metrics, containerPort: 9051}
           env:
             - {name: TICKTREE_STORE_PASSWORD_FILE, value: /run/secrets/redis/redis.password}
-            - {name: TICKTREE_CACHE_MEGABYTES, value: "1024"}
+            - {name: TICKTREE_CACHE_MEGABYTES, value: "1536"}
           # One process uses about one core. A CPU limit would throttle it in mid-tick.
           resources:
-            requests: {cpu: "1", memory: 1536Mi}
-            limits: {memory: 2Gi}
+            requests: {cpu: "1", memory: 2Gi}
+            limits: {memory: 2560Mi}
           volumeMounts:
             - {name: redis, mountPath: /run/secrets/redis, readOnly: true}
       volumes:

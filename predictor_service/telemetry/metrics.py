@@ -9,15 +9,19 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.samples import Sample
 
 from ticktree.errors import DataLoss, NotFound, TicktreeError, Unsupported
 from ticktree.instruments import InstrumentInfo
 
 _SCRAPE_SECONDS = 5.0
+# Reading the instruments, and then writing them out, each give way to ticks for at most this long.
+_PACED_SECONDS = 2.0
+_SAMPLES_AT_A_TIME = 12
 _SYMBOLS = ("down", "flat", "up")
 
 # The name after `ticktree_instrument_`, its help, and its labels beside `instrument`.
@@ -69,17 +73,19 @@ class InstrumentMetrics:
         names: Callable[[float], list[str]],
         status: Callable[[str, float], InstrumentStatus],
         store_is_up: Callable[[], bool],
+        give_way: Callable[[float], float],
         most_instruments: int,
     ) -> None:
-        """`names` and `status` take a deadline, and ask the store."""
-        self._names, self._status = names, status
+        """`names` and `status` take a deadline, and ask the store. `give_way` is the journal's."""
+        self._names, self._status, self._give_way = names, status, give_way
         self._store_is_up, self._most_instruments = store_is_up, most_instruments
 
     def describe(self) -> list[Metric]:
         return []
 
     def collect(self) -> Iterator[Metric]:
-        deadline = time.monotonic() + _SCRAPE_SECONDS
+        start = time.monotonic()
+        deadline, pace = start + _SCRAPE_SECONDS, _Pace(self._give_way, start + _PACED_SECONDS)
         # Values by metric, labels and instrument. Making every family at once would set off the
         # garbage collector, which holds up all ticks for many milliseconds.
         series: dict[str, dict[tuple[str, ...], dict[str, float]]] = defaultdict(dict)
@@ -88,8 +94,11 @@ class InstrumentMetrics:
         with suppress(TicktreeError):
             names = self._names(deadline) if self._store_is_up() else None
         for name in (names or [])[: self._most_instruments]:
+            pace.pause()
             try:
-                samples = list(_samples(self._status(name, deadline)))
+                status = self._status(name, deadline)
+                pace.pause()
+                samples = list(_samples(status))
             except NotFound:
                 continue
             except (DataLoss, Unsupported):
@@ -101,15 +110,41 @@ class InstrumentMetrics:
                     series[metric].setdefault(labels, {})[name] = value
         if names is not None:
             yield GaugeMetricFamily("ticktree_instruments", "Instruments in the store.", len(names))
+        pace = _Pace(self._give_way, time.monotonic() + _PACED_SECONDS)
         for metric, (help, *label_names) in (_GAUGES | _COUNTERS).items():
             kind = CounterMetricFamily if metric in _COUNTERS else GaugeMetricFamily
             # promtool would have bits counted in bytes.
-            full_name = f"ticktree_instrument_{metric.removesuffix('_millibits')}"
-            family = kind(full_name, help, labels=["instrument", *label_names])
-            for labels, values in series[metric].items():
-                for name, value in values.items():
-                    family.add_metric([name, *labels], value)
+            family = kind(f"ticktree_instrument_{metric.removesuffix('_millibits')}", help)
+            sample_name = family.name + "_total" * (metric in _COUNTERS)
+            # Samples are made as they are written out, so that the writing gives way too.
+            lazy: Any = _paced_samples(sample_name, label_names, series[metric], pace)
+            family.samples = lazy
             yield family
+
+
+class _Pace:
+    """Gives way to live ticks until a time, after which the scrape must hurry to finish."""
+
+    def __init__(self, give_way: Callable[[float], float], until: float) -> None:
+        self._give_way, self._until, self._busy_since = give_way, until, time.monotonic()
+
+    def pause(self) -> None:
+        if self._busy_since < self._until:
+            self._busy_since = self._give_way(self._busy_since)
+
+
+def _paced_samples(
+    name: str,
+    label_names: list[str],
+    series: dict[tuple[str, ...], dict[str, float]],
+    pace: _Pace,
+) -> Iterator[Sample]:
+    for labels, values in series.items():
+        shared = dict(zip(label_names, labels, strict=True))
+        for count, (instrument, value) in enumerate(values.items()):
+            if not count % _SAMPLES_AT_A_TIME:
+                pace.pause()
+            yield Sample(name, {"instrument": instrument, **shared}, value)
 
 
 def _samples(status: InstrumentStatus) -> Iterator[_Sample]:

@@ -37,7 +37,7 @@ spec:
             - {name: redis, containerPort: 6379}
           resources:
             requests: {cpu: 500m, memory: 1Gi}
-            limits: {memory: 2Gi}
+            limits: {memory: 6Gi}
           # No liveness probe: a Redis that is loading or waiting for its primary must be left to it.
           readinessProbe:
             exec: {command: [sh, /etc/redis/ping.sh, "6379"]}
