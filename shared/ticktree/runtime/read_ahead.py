@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 # Reading stops here until the handler has taken what is waiting. gRPC then holds the client back.
 _MOST_MESSAGES, _MOST_BYTES = 256, 1024 * 1024
 # A message that comes this soon after the last was handled may have been waiting, with more behind.
-_SOON_SECONDS = 0.001
+_SOON_SECONDS = 400e-6
 _LONGEST_REST = 128
 
 
@@ -41,7 +41,7 @@ class ReadAhead:
                 if (request := next(self._requests, None)) is None:
                     return
                 if perf_counter() - asked_at > _SOON_SECONDS:
-                    rest = next_rest = 0
+                    rest, next_rest = rest // 2, next_rest * 3 // 4
                     yield [request]
                 elif rest:
                     rest -= 1

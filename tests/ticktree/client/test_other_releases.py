@@ -48,7 +48,9 @@ class OtherRelease(service.PredictorServiceServicer):
         for number, _ in enumerate(requests):
             yield pb.ObserveResponse(results=[{"decision": DECISION | {"position": 1}}])
             if number == 1:
-                yield pb.ObserveResponse(results=[{"decision": DECISION}], pushed=True)
+                yield pb.ObserveResponse(
+                    results=[{"instrument": "x", "decision": DECISION}], pushed=True
+                )
 
 
 @pytest.fixture

@@ -1,0 +1,134 @@
+import asyncio
+import socket
+from collections import Counter
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+
+import ticktree
+from tests import harness
+from tests.harness import eventually
+from tests.harness.echo import echo_server
+from ticktree.client.connection import Connection
+from ticktree.client.routing import Replicas
+
+NAMES = [f"I{number}" for number in range(900)]
+HOSTS = ["127.0.0.1", "127.0.0.2", "127.0.0.3"]
+
+
+@pytest.fixture
+def pods(monkeypatch):
+    """Three servers on one port, and the records of a headless name for them."""
+    port, ready, records = harness.free_port(), dict.fromkeys(HOSTS, True), list(HOSTS)
+    real = socket.getaddrinfo
+
+    def look_up(host, *arguments, **options):
+        if host != "pods.test":
+            return real(host, *arguments, **options)
+        if not records:
+            raise socket.gaierror
+        return [each for record in records for each in real(record, *arguments, **options)]
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    for variable in ("grpc_proxy", "https_proxy", "http_proxy"):
+        monkeypatch.delenv(variable, raising=False)
+    with ExitStack() as stack:
+        for host in HOSTS:
+            stack.enter_context(echo_server(listen=f"{host}:{port}", ready=lambda h=host: ready[h]))
+
+        def replicas(target=f"pods.test:{port}"):
+            stack.callback((found := Replicas(Connection(target, timeout=60))).close)
+            return found
+
+        yield SimpleNamespace(port=port, ready=ready, records=records, replicas=replicas)
+
+
+def hosts(replicas):
+    return {name: replicas.route(name).address.host for name in NAMES}
+
+
+def once_over(replicas, wanted):
+    eventually(lambda: set(hosts(replicas).values()) == set(wanted))
+    return hosts(replicas)
+
+
+def test_every_client_shares_instruments_out_evenly_and_alike(pods):
+    by_name = once_over(pods.replicas(), HOSTS)
+    listed = pods.replicas(",".join(f"{host}:{pods.port}" for host in reversed(HOSTS)))
+    assert once_over(listed, HOSTS) == by_name
+    assert all(240 < count < 360 for count in Counter(by_name.values()).values())
+
+
+@pytest.mark.parametrize("how", ["leaves the name", "is not ready"])
+def test_only_the_instruments_of_a_replica_that_goes_move_and_they_come_back(pods, how):
+    before = once_over(replicas := pods.replicas(), HOSTS)
+    if how == "is not ready":
+        pods.ready[HOSTS[2]] = False
+    else:
+        pods.records.pop()
+    after = once_over(replicas, HOSTS[:2])
+    assert all(after[name] == host for name, host in before.items() if host != HOSTS[2])
+    pods.ready[HOSTS[2]], pods.records[:] = True, HOSTS
+    assert once_over(replicas, HOSTS) == before
+
+
+def test_not_even_the_first_call_goes_to_a_replica_that_is_not_ready(pods):
+    pods.ready[HOSTS[0]] = False
+    once_over(pods.replicas(), HOSTS[1:])
+    assert HOSTS[0] not in hosts(pods.replicas()).values()
+
+
+def test_with_none_ready_a_call_tries_each(pods):
+    pods.ready.update(dict.fromkeys(HOSTS, False))
+    replicas, tried = pods.replicas(), set()
+
+    def call(stub, _):
+        tried.add(stub)
+        if len(tried) < len(HOSTS):
+            raise ticktree.Unavailable("Not this one.")
+        return "answered"
+
+    eventually(lambda: len(set(hosts(replicas).values())) == 1)
+    assert replicas.call("x", call) == "answered"
+
+
+def test_a_name_that_did_not_resolve_is_used_once_it_does(pods):
+    pods.records.clear()
+    replicas = pods.replicas()
+    with pytest.raises(ticktree.Unavailable, match="no address is known"):
+        replicas.route("x")
+    pods.records.append(HOSTS[1])
+    assert replicas.call("x", lambda stub, _: stub) is replicas.route("x").stub
+    assert replicas.route("x").address.host == HOSTS[1]
+
+
+def test_each_replica_takes_only_its_share_and_the_answers_outlive_one():
+    names = NAMES[:40]
+    with (
+        harness.RedisServer() as redis,
+        harness.predictor(redis.url, "--metric-instruments", "0") as one,
+        harness.predictor(redis.url, "--metric-instruments", "0") as other,
+    ):
+        eventually(lambda: one.ready() and other.ready())
+
+        async def main():
+            async with ticktree.AsyncPredictor(
+                f"{one.address},{other.address}", timeout=60
+            ) as both:
+                routes = both._blocking._replicas
+                eventually(lambda: len(routes.split(names)) == 2)
+                for name in names:
+                    await both.create(name, style="aggressive", threshold_bps=1)
+                for bar in range(1, 9):
+                    if bar == 5:
+                        held = [each.metric("ticktree_cached_instruments") for each in (one, other)]
+                        assert sum(held) == len(names)
+                        assert all(held)
+                        one.kill()
+                    results = await both.observe_bar(bar, dict.fromkeys(names, 100.0 + 2 * bar))
+                    assert list(results) == names
+                    assert {each.decision.time_ns for each in results.values()} == {bar}
+                assert {(await both.get(name)).ticks for name in names} == {8}
+
+        asyncio.run(main())
