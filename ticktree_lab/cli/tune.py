@@ -120,6 +120,8 @@ def _as_arguments(result: "Tuning") -> str:
     from ticktree_lab.tuning.grid import SEARCHED
 
     options = result.options()
+    if result.settings.threshold_down is None:
+        options.pop("threshold_down", None)  # It repeats the threshold.
     shown = [name for name in options if name in SEARCHED or options[name] == "price"]
     return " ".join(f"--{name.replace('_', '-')} {options[name]}" for name in shown)
 

@@ -39,8 +39,10 @@ def _doubt(result: "Tuning") -> str:
     luck = result.luck
     if luck.too_short:
         return "the search is too short to tell it from luck"
-    if luck.doubted or verdicts.rated(result.search, result.chosen).objection:
+    if verdicts.rated(result.search, result.chosen).objection:
         return "no order could have earned its gain in the search"
+    if luck.doubted:
+        return "the search's evidence is another setting's gain, which no order could earn"
     if luck.beats_flat and not luck.beats_holding:
         return "it is not shown to beat simply holding"
     return "luck is not ruled out"
@@ -112,7 +114,8 @@ def _luck(result: "Tuning") -> TextTable:
         ("Probability of overfitting", percent(luck.overfitting_probability), "near 0 is good"),
     ]
     objections = [final.report.objection for final in result.final.values()]
-    objections.append(verdicts.rated(result.search, result.chosen).objection)
+    tested = filter(None, (result.chosen, luck.approach))
+    objections += [verdicts.rated(result.search, name).objection for name in tested]
     if objection := next(filter(None, objections), None):
         lines.insert(0, ("Objection", verdicts.objection_words(objection), "an edge needs none"))
     rows = [

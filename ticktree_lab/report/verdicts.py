@@ -159,7 +159,7 @@ def why_no_edge(luck: Luck) -> str:
     if luck.too_short:
         return "too few days to tell"
     if luck.doubted:
-        return "no order could earn the gain"
+        return "the strongest gain is ruled out"
     return (
         "not shown to beat holding" if luck.beats_flat and not luck.beats_holding else "may be luck"
     )
