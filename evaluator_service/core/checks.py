@@ -30,7 +30,7 @@ def _goes_back(times: Integers) -> bool:
 
 def native(values: Any, kind: type = np.float64) -> Any:
     """A plain, contiguous and writable array of one type, copied only if need be."""
-    array = np.asarray(values, kind)
+    array: Column = np.asarray(values, kind)
     return array if array.flags.carray else array.copy()
 
 

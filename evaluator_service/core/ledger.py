@@ -101,7 +101,7 @@ def _plain_trough(curve: Floats, tolerances: Floats, peak: float, deepest: float
     for row in range(len(curve)):
         depth = peak - curve[row]
         surfacings += depth <= tolerances[row]
-        bits = max(bits, np.float64(depth).view(np.int64))  # In the order of positive floats.
+        bits = max(bits, int(np.float64(depth).view(np.int64)))  # In the order of positive floats.
     lowest, least, most = np.int64(bits).view(np.float64), tolerances[0], tolerances[len(curve) - 1]
     if surfacings:
         return _UNCLEAR

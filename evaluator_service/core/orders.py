@@ -3,6 +3,8 @@
 A column of positions and a list of fills both become orders, so that one routine books both.
 """
 
+from typing import Any
+
 import numpy as np
 
 from evaluator_service.core.arithmetic import TOLERANCE, Floats, larger
@@ -80,7 +82,7 @@ def leaves(held: float, position: float) -> bool:
 
 @step
 def _carry_of_fill(
-    ledger: Record, held: float, target: float, lead: float, row: int, terms: UnitTerms
+    ledger: Record, held: float, target: float, lead: float, row: Any, terms: UnitTerms
 ) -> float:
     """Funding and borrowing are booked on the position at the sample before. Put that right."""
     funding = (target - held) * terms.funding[row]

@@ -54,7 +54,8 @@ def _is_wild(bounce: Record, previous: float, price: float) -> bool:
     jump, known = abs(price - previous), bounce.nonzero_moves
     if previous != 0.0 and not 1 / SLIPPED_FACTOR < price / previous < SLIPPED_FACTOR:
         return bool(jump > SLIPPED_MOVES * (bounce.usual_move if known else 1.0))
-    return known > 0 and jump > WILD_MOVES * max(JUDGING_MOVES / known, 1.0) * bounce.usual_move
+    limit = WILD_MOVES * max(JUDGING_MOVES / known, 1.0) * bounce.usual_move
+    return bool(known > 0 and jump > limit)
 
 
 @step
@@ -123,7 +124,7 @@ def read_prices(
             if abs(move) > suspicious and _is_wild(bounce, previous, price):
                 is_last = np.int64(row) + 1 == len(prices)
                 if is_last and last == UNDECIDED:
-                    rows = np.int64(row)
+                    rows = int(np.int64(row))
                     break
                 if (
                     last == TAKEN_BACK

@@ -69,7 +69,7 @@ AMOUNTS = (
     *("peak", "max_drawdown"),
     *("settled", "profit", "profit_error", "loss", "loss_error", "largest_win", "largest_loss"),
     *("entry_price", "day_open", "day_squares", "day_loss_squares"),
-    *("exposure", "lateness", "spread_cost", "bounce_gain", "spread_paid"),
+    *("exposure", "lateness", "spread_cost", "plain_spread_cost", "bounce_gain", "spread_paid"),
     *("early_units", "early_fading", "early_paid"),
 )
 SAMPLE_COUNTS = (

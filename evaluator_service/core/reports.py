@@ -28,7 +28,9 @@ from ticktree.results import BOUNCE, LOOK_AHEAD, Condition, OpenTrade, Report
 
 def _reader(kind: np.dtype[Any]) -> Callable[[Any], Any]:
     """Names a record's values as Python numbers, which are far quicker to read than NumPy's."""
-    return namedtuple("Record", kind.names or ())._make  # type: ignore[misc]
+    named: Any = namedtuple
+    make: Callable[[Any], Any] = named("Record", kind.names)._make
+    return make
 
 
 _read_ledger, _read_market = _reader(LEDGER), _reader(MARKET)
@@ -232,7 +234,9 @@ def _write_doubts(report: Report, ledger: Any, shared: _Shared) -> None:
     moves = sums.samples - (sums.unexamined_samples or 1)
     report.late_net_profit = _settle(net + ledger.lateness, tolerance)
     report.hidden_spread = shared.evidence.half_spread
-    after_spread = _settle(net - unpaid_spread(ledger, shared.evidence), tolerance)
+    after_spread = _settle(
+        net - unpaid_spread(ledger, report.gain_before_costs, shared.evidence), tolerance
+    )
     report.net_profit_after_spread = after_spread
     report.average_position = ledger.exposure / sums.split_factor / moves if moves else 0.0
     report.holding_profit = _settle(report.average_position * sums.holding_gain, tolerance)

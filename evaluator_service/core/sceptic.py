@@ -23,6 +23,8 @@ MOST_REVERSION = 0.5
 COVERED_SHARE = 0.75
 # With no more samples a day than this, moves that reverse are no proof of a spread.
 SLOW_SAMPLES_A_DAY = 24
+# Nor are they if under this share of a move is undone, unless that makes this share of a gain.
+PLAIN_REVERSION, LIVING_SHARE = 0.15, 0.4
 # No forecast is right this often: on daily samples, and on any others.
 DAILY_HIT_RATE, HIT_RATE = 0.75, 0.85
 STANDARD_ERRORS = 2.0
@@ -44,7 +46,7 @@ def hidden_half_spread(half_spread: float, reversion: float) -> float:
 
 @step
 def note_unpriced_order(
-    ledger: Record, terms: UnitTerms, first: int, row: int, bought: float
+    ledger: Record, terms: UnitTerms, first: int, row: Any, bought: float
 ) -> None:
     """Sum what the hidden spread would cost an order that has neither a quote nor a fill.
 
@@ -56,7 +58,9 @@ def note_unpriced_order(
     if estimate > 0:
         reversion = terms.reversions[row]
         bounce_gain = -bought * smaller(reversion, MOST_REVERSION) * terms.last_moves[row]
-        ledger.spread_cost += larger(traded * hidden_half_spread(estimate, reversion), bounce_gain)
+        cost = larger(traded * hidden_half_spread(estimate, reversion), bounce_gain)
+        ledger.spread_cost += cost
+        ledger.plain_spread_cost += cost * (reversion >= PLAIN_REVERSION)
         ledger.bounce_gain += bounce_gain
         ledger.spread_paid += traded * (terms.fees[row] + terms.slips[row])
     elif estimate == 0 and first + np.int64(row) < EARLY_SAMPLES:
@@ -137,18 +141,25 @@ class MarketEvidence(NamedTuple):
     priced_by_fills: bool
 
 
-def unpaid_spread(ledger: Any, market: MarketEvidence) -> float:
-    """The money that the hidden spread would take, beyond the costs charged on the same orders."""
+def unpaid_spread(ledger: Any, gross: float, market: MarketEvidence) -> float:
+    """The money that the hidden spread would take, beyond the costs charged on the same orders.
+
+    Slow or faint reversals may be a true pattern with no spread behind it. So they are charged only
+    to the extent that an approach lives on them.
+    """
     if market.spread_charged:
         return 0.0
-    spread, bounce, paid = ledger.spread_cost, ledger.bounce_gain, ledger.spread_paid
+    spread, plain = ledger.spread_cost, ledger.plain_spread_cost
+    bounce, paid = ledger.bounce_gain, ledger.spread_paid
     if market.half_spread:
-        early = min(market.reversion, MOST_REVERSION) * ledger.early_fading
-        spread += max(ledger.early_units * market.half_spread, early)
-        bounce += early
-        paid += ledger.early_paid
+        early_bounce = min(market.reversion, MOST_REVERSION) * ledger.early_fading
+        early = max(ledger.early_units * market.half_spread, early_bounce)
+        spread, plain = spread + early, plain + early * (market.reversion >= PLAIN_REVERSION)
+        bounce, paid = bounce + early_bounce, paid + ledger.early_paid
     if market.samples_a_day <= SLOW_SAMPLES_A_DAY:
-        spread = min(spread, bounce)  # Only orders that live on the reversals are charged.
+        spread = min(spread, bounce)
+    elif market.point_value * bounce < LIVING_SHARE * gross:
+        spread = max(plain, min(spread, bounce))
     due: float = market.point_value * (spread + bounce)
     return due - paid if paid < COVERED_SHARE * due else 0.0
 

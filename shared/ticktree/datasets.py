@@ -216,7 +216,7 @@ class Dataset:
             joined = {name: join_fills(listed[name], times, self.day_end, name) for name in listed}
 
         positions |= {name: np.zeros(len(prices)) for name in joined}
-        fills = {**fill_prices, **joined}
+        fills: dict[str, Column | JoinedFills] = {**fill_prices, **joined}
         by_approach = [fills.get(name) for name in positions] if fills else ()
         market = Market(self.name, tuple(positions), **terms)
         samples = Samples(prices, list(positions.values()), fills=by_approach, **columns)

@@ -6,7 +6,7 @@ import pytest
 from ticktree import Costs, Criteria, Dataset, Evaluator
 from ticktree.durations import DAY, MINUTE
 from ticktree.fills import Fills
-from ticktree_lab import evaluate, simulated
+from ticktree_lab import backtest, evaluate, simulated
 from ticktree_lab.evaluation import rank
 
 ROWS = 20_000
@@ -130,6 +130,20 @@ def test_a_pattern_stands_though_it_is_nearly_always_right_and_late_fills_kill_i
     assert report.hit_rate > 0.85
     assert report.late_net_profit < 0.2 * report.net_profit
     assert report.applicable
+
+
+def test_a_true_pattern_stands_under_a_style_that_trades_at_every_whim():
+    times, prices = simulated.from_moves(simulated.PATTERNS["three-step"].moves(ROWS, 1))
+    result = backtest(prices, times, cost_bps=0.1, threshold_bps=2)
+    for style in result.styles.values():
+        assert style.report.hidden_spread > 0
+        assert (style.report.net_profit > 0, style.report.objection) == (True, None)
+
+
+def test_fading_a_faint_bounce_is_still_bounce():
+    rng = np.random.default_rng(0)
+    trades = 50 + rng.normal(0, 0.02, ROWS).cumsum() + rng.choice([-0.005, 0.005], ROWS)
+    assert report_of(trades, -last_direction(trades), times=TIMES).objection == "bounce"
 
 
 def test_winning_every_trade_on_ones_own_fills_is_no_look_ahead():
