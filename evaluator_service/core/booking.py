@@ -158,7 +158,7 @@ def book_block(
         stretch = _columns_between(columns, start, stop)
         days = count_days(market, stretch.day_clock, rows, rates.priced_by_fills > 0, terms)
         note_surprises(market, rows, _any_suspect(ledgers, first), terms)
-        price_trading(rates, stretch.spreads, rows, terms)
+        price_trading(rates, stretch, rows, terms)
         if has_carry:
             price_holding(market, rates, stretch, rows, terms)
         advance_bounds(market, rows, rates.borrow_rate > 0, terms)

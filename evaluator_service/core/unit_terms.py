@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evaluator_service.core.arithmetic import Floats, Integers, larger, smaller
+from evaluator_service.core.arithmetic import Integers, larger, smaller
 from evaluator_service.core.records import MarketColumns, UnitTerms
 from ticktree.durations import DAY
 from ticktree.jit import Record, step
@@ -72,16 +72,19 @@ def advance_bounds(market: Record, rows: int, is_borrowing: bool, terms: UnitTer
 
 
 @step
-def price_trading(rates: Record, spreads: Floats, rows: int, terms: UnitTerms) -> None:
+def price_trading(rates: Record, columns: MarketColumns, rows: int, terms: UnitTerms) -> None:
     point_value, commission, slippage = rates.point_value, rates.commission, rates.slippage
     proportional = rates.cost_bps * 1e-4 * point_value
     for row in range(rows):
         terms.moves[row] *= point_value
         terms.fees[row] = commission + proportional * abs(terms.prices[row])
         terms.slips[row] = slippage
-    for row in range(len(spreads)):
-        terms.slips[row] += point_value * spreads[row] / 2
-        if spreads[row] > 0:
+    for row in range(len(columns.spreads)):
+        spread, booked, quoted = columns.spreads[row], terms.prices[row], columns.prices[row]
+        if abs(quoted) > abs(booked):  # A wild quote is too wide by as much as it is too high.
+            spread *= abs(booked / quoted)
+        terms.slips[row] += point_value * spread / 2
+        if spread > 0:
             terms.half_spreads[row] = -1.0
 
 

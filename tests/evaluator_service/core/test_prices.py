@@ -53,6 +53,11 @@ def test_a_wild_price_that_comes_back_is_not_booked(row, wild):
         assert getattr(report, name) == getattr(expected, name)
 
 
+def test_a_trade_at_a_quote_in_the_wrong_unit_pays_the_usual_spread():
+    quotes = {"bids": [50, 51, 5100, 51], "asks": [50.1, 51.1, 5110, 51.1]}
+    assert report_of(None, [1, 1, 0, 0], **quotes).net_profit == pytest.approx(0.9)
+
+
 def test_a_print_one_percent_off_is_wild_once_the_usual_move_is_known():
     rough = YEN * np.where(np.arange(300) == 100, 1.01, 1)
     assert report_of(rough, np.ones(300)).wild_prices == 1
