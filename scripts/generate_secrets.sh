@@ -11,14 +11,18 @@ chmod 700 "$folder"
 cd "$folder"
 umask 022
 
-for file in redis.password grafana.password admin.token trader.token prometheus.token; do
-    [ -s $file ] && continue
+secrets="redis.password grafana.password admin.token trader.token prometheus.token"
+# A list of tokens that exists gains no right unasked.
+[ -s tokens ] || secrets="$secrets embed.token"
+for file in $secrets; do
+    [ -s "$file" ] && continue
     secret=$(openssl rand -hex 32)
-    printf %s "$secret" >$file
+    printf %s "$secret" >"$file"
 done
 
 [ -s tokens ] || cat >tokens <<END
 admin admin $(cat admin.token)
+embedded-trader embed $(cat embed.token)
 trader write $(cat trader.token)
 prometheus read $(cat prometheus.token)
 END

@@ -7,7 +7,8 @@ import grpc
 from google.protobuf.empty_pb2 import Empty
 
 from predictor_service.core import records
-from predictor_service.formats.snapshots import MAX_SNAPSHOT_BYTES
+from predictor_service.formats.snapshots import MAX_SNAPSHOT_BYTES, freeze, seal
+from predictor_service.formats.versions import FORMAT_VERSION
 from predictor_service.predictor import Replica
 from predictor_service.replica.observing import ObserveOptions
 from predictor_service.rpc.bars import batches_of_bar, response_of_bar
@@ -55,6 +56,7 @@ class PredictorServicer:
             "Observe": Method(self.observe, Role.WRITE),
             "ObserveBar": Method(self.observe_bar, Role.WRITE),
             "StreamDecisions": Method(self.stream_decisions, Role.WRITE, pushes=True),
+            "FetchModel": Method(self.fetch_model, Role.EMBED),
             # Whoever may trade may also stop. Starting again takes more.
             "HaltInstrument": Method(self.halt_instrument, Role.WRITE),
             "ResumeInstrument": Method(self.resume_instrument, Role.ADMIN),
@@ -204,6 +206,22 @@ class PredictorServicer:
         data = self._replica.export(request.name, _deadline(context, _TRANSFER_SECONDS))
         for start in range(0, len(data), FILE_CHUNK_BYTES):
             yield pb.ExportInstrumentResponse(chunk=data[start : start + FILE_CHUNK_BYTES])
+
+    def fetch_model(
+        self, request: pb.FetchModelRequest, context: Context
+    ) -> Iterator[pb.FetchModelResponse]:
+        frozen, generation = self._replica.read(
+            request.name,
+            lambda instrument, copy: (freeze(instrument), copy.generation),
+            _deadline(context, _TRANSFER_SECONDS),
+        )
+        data = seal(frozen)
+        for start in range(0, len(data), FILE_CHUNK_BYTES):
+            yield pb.FetchModelResponse(
+                chunk=data[start : start + FILE_CHUNK_BYTES],
+                generation=generation,
+                engine_version=FORMAT_VERSION,
+            )
 
     def import_instrument(
         self, requests: Iterator[pb.ImportInstrumentRequest], context: Context

@@ -2,14 +2,12 @@
 
 import math
 from time import time_ns as clock_ns
-from typing import Any
 
+from ticktree.client.live_ticks import TickValues
+from ticktree.decisions import Decision
 from ticktree.settings import LARGEST
 from ticktree.ticks import CLOCK_TOLERANCE_NS, plain_price
 from ticktree.v1 import decision_pb2
-
-# A tick's optional values, by their keywords of `on_price`.
-TickValues = dict[str, Any]
 
 
 class Trigger:
@@ -17,7 +15,7 @@ class Trigger:
 
     __slots__ = ("_levels", "held", "time_ns", "valid_from_ns")
 
-    def __init__(self, message: decision_pb2.Trigger, decision: decision_pb2.Decision) -> None:
+    def __init__(self, message: decision_pb2.Trigger, decision: Decision) -> None:
         self.time_ns, self.held = decision.time_ns, decision.position
         self.valid_from_ns = message.valid_from_ns
         self._levels = (
@@ -53,7 +51,7 @@ class Trigger:
         return price
 
     def position_after(self, time_ns: int, sequence: int, price: float) -> float | None:
-        """None if only the server can say, as for a tick that it would skip or refuse."""
+        """None if only the server can say, as for a tick that it would skip, flag or refuse."""
         until, latest, last_sequence, least, lowest, low, high, highest, down, flat, up = (
             self._levels
         )
@@ -62,8 +60,7 @@ class Trigger:
             and (time_ns > self.time_ns or sequence > last_sequence)
             and (time_ns <= latest or time_ns <= clock_ns() + CLOCK_TOLERANCE_NS)
             and least <= price < LARGEST
+            and lowest <= price <= highest
         ):
             return None
-        if not lowest <= price <= highest:
-            return self.held
         return down if price < low else up if price > high else flat

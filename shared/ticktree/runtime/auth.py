@@ -25,7 +25,9 @@ class Role(IntEnum):
 
     READ = 1
     WRITE = 2
-    ADMIN = 3
+    # May also fetch models, so that a live feed can run them in its own process.
+    EMBED = 3
+    ADMIN = 4
 
 
 class Grant(NamedTuple):
@@ -47,7 +49,7 @@ def _parse_grants(path: Path, content: bytes) -> list[Grant]:
                 pass
             case [first, *_] if first.startswith("#"):
                 pass
-            case [name, "read" | "write" | "admin" as role, token]:
+            case [name, "read" | "write" | "embed" | "admin" as role, token]:
                 if len(token) < MIN_TOKEN_LENGTH or not TOKEN.fullmatch(token):
                     raise InvalidInput(
                         f"{where} needs a token of {MIN_TOKEN_LENGTH} or more ASCII characters."
@@ -56,7 +58,9 @@ def _parse_grants(path: Path, content: bytes) -> list[Grant]:
                     raise InvalidInput(f"{where} repeats the token of an earlier line.")
                 grants[token] = Grant(name, Role[role.upper()], _digest(token))
             case _:
-                raise InvalidInput(f"{where} must be NAME, then read, write or admin, then TOKEN.")
+                raise InvalidInput(
+                    f"{where} must be NAME, then read, write, embed or admin, then TOKEN."
+                )
     return list(grants.values())
 
 

@@ -449,6 +449,7 @@ class Result(_message.Message):
     DECISION_FIELD_NUMBER: _builtins.int
     TRIGGER_FIELD_NUMBER: _builtins.int
     DECISIONS_FIELD_NUMBER: _builtins.int
+    FLAT_FROM_NS_FIELD_NUMBER: _builtins.int
     instrument: _builtins.str
     """The instrument's name."""
     accepted: _builtins.int
@@ -463,6 +464,10 @@ class Result(_message.Message):
     """Ticks that the instrument has accepted in all."""
     generation: _builtins.int
     """The instrument's generation."""
+    flat_from_ns: _builtins.int
+    """From this time on the trading hours make the position 0, unless another tick comes first.
+    It is the largest value if they never will.
+    """
     @_builtins.property
     def error(self) -> Global___Error:
         """If set, the fields below are not. Unless it is UNAVAILABLE, the batch changed nothing."""
@@ -493,10 +498,11 @@ class Result(_message.Message):
         decision: _decision_pb2.Decision | None = ...,
         trigger: _decision_pb2.Trigger | None = ...,
         decisions: _decision_pb2.Decisions | None = ...,
+        flat_from_ns: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "decisions", b"decisions", "error", b"error", "trigger", b"trigger"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "decision", b"decision", "decisions", b"decisions", "error", b"error", "flagged", b"flagged", "generation", b"generation", "instrument", b"instrument", "skipped_older", b"skipped_older", "skipped_repeated", b"skipped_repeated", "ticks", b"ticks", "trigger", b"trigger"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "decision", b"decision", "decisions", b"decisions", "error", b"error", "flagged", b"flagged", "flat_from_ns", b"flat_from_ns", "generation", b"generation", "instrument", b"instrument", "skipped_older", b"skipped_older", "skipped_repeated", b"skipped_repeated", "ticks", b"ticks", "trigger", b"trigger"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -813,6 +819,58 @@ class ExportInstrumentResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ExportInstrumentResponse: _TypeAlias = ExportInstrumentResponse  # noqa: Y015
+
+@_typing.final
+class FetchModelRequest(_message.Message):
+    """The request of FetchModel."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The instrument."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FetchModelRequest: _TypeAlias = FetchModelRequest  # noqa: Y015
+
+@_typing.final
+class FetchModelResponse(_message.Message):
+    """A part of a fetched model."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHUNK_FIELD_NUMBER: _builtins.int
+    GENERATION_FIELD_NUMBER: _builtins.int
+    ENGINE_VERSION_FIELD_NUMBER: _builtins.int
+    chunk: _builtins.bytes
+    """The next bytes of the model, which is laid out like an export."""
+    generation: _builtins.int
+    """The instrument's generation."""
+    engine_version: _builtins.int
+    """The version of the server's engine. Another version may give other answers from the model."""
+    def __init__(
+        self,
+        *,
+        chunk: _builtins.bytes = ...,
+        generation: _builtins.int = ...,
+        engine_version: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "engine_version", b"engine_version", "generation", b"generation"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FetchModelResponse: _TypeAlias = FetchModelResponse  # noqa: Y015
 
 @_typing.final
 class ImportInstrumentRequest(_message.Message):

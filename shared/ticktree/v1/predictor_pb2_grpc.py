@@ -103,6 +103,11 @@ class PredictorServiceStub:
                 request_serializer=ticktree_dot_v1_dot_predictor__pb2.ExportInstrumentRequest.SerializeToString,
                 response_deserializer=ticktree_dot_v1_dot_predictor__pb2.ExportInstrumentResponse.FromString,
                 _registered_method=True)
+        self.FetchModel = channel.unary_stream(
+                '/ticktree.v1.PredictorService/FetchModel',
+                request_serializer=ticktree_dot_v1_dot_predictor__pb2.FetchModelRequest.SerializeToString,
+                response_deserializer=ticktree_dot_v1_dot_predictor__pb2.FetchModelResponse.FromString,
+                _registered_method=True)
         self.ImportInstrument = channel.stream_unary(
                 '/ticktree.v1.PredictorService/ImportInstrument',
                 request_serializer=ticktree_dot_v1_dot_predictor__pb2.ImportInstrumentRequest.SerializeToString,
@@ -213,6 +218,14 @@ class PredictorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FetchModel(self, request, context):
+        """Returns an instrument as it stands, in chunks, for a live feed that runs the engine itself.
+        It needs the embed role.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ImportInstrument(self, request_iterator, context):
         """Creates an instrument from an export, or swaps a live instrument's model in one step.
         """
@@ -287,6 +300,11 @@ def add_PredictorServiceServicer_to_server(servicer, server):
                     servicer.ExportInstrument,
                     request_deserializer=ticktree_dot_v1_dot_predictor__pb2.ExportInstrumentRequest.FromString,
                     response_serializer=ticktree_dot_v1_dot_predictor__pb2.ExportInstrumentResponse.SerializeToString,
+            ),
+            'FetchModel': grpc.unary_stream_rpc_method_handler(
+                    servicer.FetchModel,
+                    request_deserializer=ticktree_dot_v1_dot_predictor__pb2.FetchModelRequest.FromString,
+                    response_serializer=ticktree_dot_v1_dot_predictor__pb2.FetchModelResponse.SerializeToString,
             ),
             'ImportInstrument': grpc.stream_unary_rpc_method_handler(
                     servicer.ImportInstrument,
@@ -647,6 +665,33 @@ class PredictorService:
             '/ticktree.v1.PredictorService/ExportInstrument',
             ticktree_dot_v1_dot_predictor__pb2.ExportInstrumentRequest.SerializeToString,
             ticktree_dot_v1_dot_predictor__pb2.ExportInstrumentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FetchModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/ticktree.v1.PredictorService/FetchModel',
+            ticktree_dot_v1_dot_predictor__pb2.FetchModelRequest.SerializeToString,
+            ticktree_dot_v1_dot_predictor__pb2.FetchModelResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -73,6 +73,10 @@ class PredictorServiceStub:
     """Returns the target position and its reason. Changes nothing."""
     ExportInstrument: _grpc.UnaryStreamMultiCallable[_predictor_pb2.ExportInstrumentRequest, _predictor_pb2.ExportInstrumentResponse]
     """Returns an instrument as a versioned, checksummed file, in chunks."""
+    FetchModel: _grpc.UnaryStreamMultiCallable[_predictor_pb2.FetchModelRequest, _predictor_pb2.FetchModelResponse]
+    """Returns an instrument as it stands, in chunks, for a live feed that runs the engine itself.
+    It needs the embed role.
+    """
     ImportInstrument: _grpc.StreamUnaryMultiCallable[_predictor_pb2.ImportInstrumentRequest, _instrument_pb2.Instrument]
     """Creates an instrument from an export, or swaps a live instrument's model in one step."""
 
@@ -119,6 +123,10 @@ class PredictorServiceAsyncStub(PredictorServiceStub):
     """Returns the target position and its reason. Changes nothing."""
     ExportInstrument: _aio.UnaryStreamMultiCallable[_predictor_pb2.ExportInstrumentRequest, _predictor_pb2.ExportInstrumentResponse]  # type: ignore[assignment]
     """Returns an instrument as a versioned, checksummed file, in chunks."""
+    FetchModel: _aio.UnaryStreamMultiCallable[_predictor_pb2.FetchModelRequest, _predictor_pb2.FetchModelResponse]  # type: ignore[assignment]
+    """Returns an instrument as it stands, in chunks, for a live feed that runs the engine itself.
+    It needs the embed role.
+    """
     ImportInstrument: _aio.StreamUnaryMultiCallable[_predictor_pb2.ImportInstrumentRequest, _instrument_pb2.Instrument]  # type: ignore[assignment]
     """Creates an instrument from an export, or swaps a live instrument's model in one step."""
 
@@ -240,6 +248,16 @@ class PredictorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_predictor_pb2.ExportInstrumentResponse], _abc.AsyncIterator[_predictor_pb2.ExportInstrumentResponse]]:
         """Returns an instrument as a versioned, checksummed file, in chunks."""
+
+    @_abc_1.abstractmethod
+    def FetchModel(
+        self,
+        request: _predictor_pb2.FetchModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_predictor_pb2.FetchModelResponse], _abc.AsyncIterator[_predictor_pb2.FetchModelResponse]]:
+        """Returns an instrument as it stands, in chunks, for a live feed that runs the engine itself.
+        It needs the embed role.
+        """
 
     @_abc_1.abstractmethod
     def ImportInstrument(

@@ -1,0 +1,106 @@
+"""The engine in a live feed's own process. The client finds it by an entry point."""
+
+import struct
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from predictor_service.core import batches, records
+from predictor_service.core.instrument import Instrument, compile_kernels
+from predictor_service.formats import snapshots
+from predictor_service.formats.versions import FORMAT_VERSION
+from ticktree.decisions import Control, Decision, Reason
+from ticktree.ticks import COLUMNS
+
+_ENUMS = {
+    place: kind
+    for place, kind in enumerate(Decision.__annotations__.values())
+    if kind in (Reason, Control)
+}
+_MEMBERS = [(place, {each.value: each for each in kind}) for place, kind in _ENUMS.items()]
+_Levels = NamedTuple("_Levels", [(name, float) for name in records.TRIGGER.names or ()])  # type: ignore[misc]
+
+
+def _reader(*paths: str) -> Any:
+    """Reads some fields, named in their order, from an OUTCOME's bytes."""
+    layout = "<"
+    for path in paths:
+        kind: Any = records.OUTCOME
+        start = 0
+        for name in path.split("."):
+            kind, offset = kind.fields[name]
+            start += offset
+        layout += f"{start - struct.calcsize(layout)}x{'q' if kind == np.int64 else kind.char}"
+    return struct.Struct(layout).unpack_from
+
+
+_answer = _reader("skipped_older", "decision.position", "flat_from_ns")
+_decision = _reader(*(f"decision.{name}" for name in Decision._fields))
+
+
+class _Packing(NamedTuple):
+    """How one tick with some optional values becomes a packed batch."""
+
+    mask: int
+    keywords: list[str]
+    pack: Any
+
+
+@lru_cache(maxsize=256)
+def _packing(*keywords: str) -> _Packing:
+    columns = {
+        place: column
+        for place, column in enumerate(COLUMNS.values())
+        if place <= batches.SEQUENCES or column.singular in keywords
+    }
+    words = "".join("d" if each.kind is np.float64 else "q" for each in columns.values())
+    return _Packing(
+        sum(1 << place for place in columns),
+        [each.singular for each in columns.values() if each.singular in keywords],
+        struct.Struct(f"<q{words}").pack,
+    )
+
+
+_PLAIN_MASK, _, _pack_plain = _packing()
+
+
+class EmbeddedReplica:
+    """One instrument, as `ticktree.client.live_models.Model` describes it."""
+
+    version = FORMAT_VERSION
+    compile = staticmethod(compile_kernels)
+
+    def __init__(self, snapshot: bytes) -> None:
+        instrument: Instrument = snapshots.decode(snapshot, "The model")
+        self._instrument = instrument
+        self._check, self._advance = instrument.check, instrument.advance
+        self._bytes = bytearray(records.OUTCOME.itemsize)
+        self._outcome = np.frombuffer(self._bytes, records.OUTCOME)
+        self.revision, self.fetched_ticks = instrument.revision, instrument.ticks
+        self._advance(batches.NO_TICKS, self._outcome)
+        self.skipped_older, self.position, self.flat_from_ns = _answer(self._bytes)
+
+    def observe(
+        self, time_ns: int, price: float, sequence: int, values: dict[str, Any], latest_ns: int
+    ) -> bool:
+        if values:
+            mask, keywords, pack = _packing(*values)
+            packed = pack(mask, time_ns, price, sequence, *map(values.get, keywords))
+        else:
+            packed = _pack_plain(_PLAIN_MASK, time_ns, price, sequence)
+        is_new = self._check(packed, latest_ns)
+        self._advance(packed, self._outcome)
+        self.skipped_older, self.position, self.flat_from_ns = _answer(self._bytes)
+        return is_new
+
+    def decision(self) -> Decision:
+        values = [*_decision(self._bytes)]
+        for place, members in _MEMBERS:
+            values[place] = members[values[place]]
+        return tuple.__new__(Decision, values)
+
+    def trigger(self) -> Any:
+        self._advance(batches.NO_TICKS, self._outcome, trigger=True)
+        outcome = self._outcome[0]
+        return _Levels(*outcome["trigger"].item()) if outcome["has_trigger"] else None

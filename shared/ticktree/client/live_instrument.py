@@ -1,0 +1,125 @@
+"""What a live feed knows of one instrument. The feed's lock guards all of it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ticktree.client.live_models import Copy
+from ticktree.client.live_ticks import MOST_NS, Tick
+from ticktree.client.triggers import Trigger
+from ticktree.decisions import Decision
+from ticktree.errors import InvalidInput, TicktreeError
+from ticktree.v1 import predictor_pb2 as pb
+
+# The server takes a longer batch for history, and does not log its changes of position.
+MOST_TICKS_A_BATCH = 256
+# So many ticks in a row that are too old, with no other feed moving on, are a stuck feed.
+MOST_OLD_TICKS = 10
+
+
+class Stored(NamedTuple):
+    """Some ticks, and what the server made of them."""
+
+    ticks: list[Tick]
+    result: pb.Result
+
+
+@dataclass(slots=True, eq=False)
+class LiveInstrument:
+    name: str
+
+    # The target, and the last one that `on_price` or a correction gave to the caller.
+    position: float = 0.0
+    given: float = 0.0
+    # The decision behind the target. None stands for the copy's, which is read only on demand.
+    known_decision: Decision | None = None
+    # Whether that decision is older than a tick which a trigger answered.
+    decision_is_due: bool = False
+    flat_from_ns: int = MOST_NS
+
+    # What answers a tick at once. With neither, the tick waits for the server.
+    copy: Copy | None = None
+    trigger: Trigger | None = None
+    # While a copy is being fetched, what has been stored since it was asked for.
+    since_fetch: list[Stored] | None = None
+    fetch_from: float = 0.0
+
+    # The key of the newest tick taken.
+    last_ns: int = -MOST_NS
+    sequence: int = 0
+    queue: list[Tick] = field(default_factory=list)
+    # Counts of ticks: those taken, and those of them that the server has stored or refused.
+    taken: int = 0
+    settled: int = 0
+    # A batch that is refused is sent again in halves, until the bad tick stands alone.
+    most_a_batch: int = MOST_TICKS_A_BATCH
+    # Ticks up to this count may have been stored before they were sent again.
+    resent_until: int = 0
+    # The callers that are waiting for the server's answer.
+    waiters: int = 0
+
+    # Where the log stood at the last result.
+    generation: int = 0
+    ticks: int = 0
+    # The last change that the feed's own client made: its revision, and whether it was a halt.
+    own_revision: int = 0
+    own_generations: tuple[int, ...] = ()
+    own_halt: bool = False
+
+    # Ticks in a row that were too old, by the copy and by the server.
+    old_here: int = 0
+    old_there: int = 0
+    flagged_at: float = -float("inf")
+    # What the next tick raises: a failure every time, and an earlier tick's refusal once.
+    refusal: TicktreeError | None = None
+    failure: TicktreeError | None = None
+
+    @property
+    def decision(self) -> Decision:
+        if self.known_decision is None:
+            assert self.copy is not None
+            self.known_decision = self.copy.model.decision()
+        return self.known_decision
+
+    def drop_copy(self) -> None:
+        if self.copy:
+            self.known_decision, self.copy = self.decision, None
+        self.trigger = None
+
+    def predates_own_change(self, generation: int, revision: int) -> bool:
+        return revision < self.own_revision and generation in self.own_generations
+
+    def take_refusal(self) -> TicktreeError | None:
+        error, self.refusal = self.refusal, self.failure
+        return error and type(error)(*error.args)
+
+    def stuck(self, result: pb.Result, count: int) -> TicktreeError | None:
+        """Skipped ticks leave the position as it is, which must not pass for a live answer."""
+        older = result.skipped_older
+        standing_still = older and (result.generation, result.ticks) == (
+            self.generation,
+            self.ticks,
+        )
+        is_first_try = self.settled - count >= self.resent_until
+        self.old_there = self.old_there + older if standing_still and is_first_try else 0
+        if self.old_there < MOST_OLD_TICKS:
+            return None
+        return InvalidInput(
+            f"The last {self.old_there} ticks were skipped, as they are older than the last that "
+            f"{self.name!r} accepted, at time {result.decision.time_ns}."
+        )
+
+    def catch_up(self, copy: Copy, unsettled: list[Tick]) -> bool:
+        """Take a fetched copy, unless the log has moved on by more than this feed's ticks."""
+        stored = self.since_fetch or []
+        if self.predates_own_change(copy.generation, copy.model.revision) or not all(
+            copy.follows(each.result) for each in stored
+        ):
+            return False
+        # The copy skips those that it already has.
+        for tick in [*(tick for each in stored for tick in each.ticks), *unsettled]:
+            try:
+                copy.model.observe(tick.time_ns, tick.price, tick.sequence, tick.values, MOST_NS)
+            except InvalidInput:
+                return False
+        self.copy, self.trigger = copy, None
+        return True

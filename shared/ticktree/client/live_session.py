@@ -1,0 +1,386 @@
+"""The threads behind a live feed: its stream, its clock, and the fetching of its models."""
+
+import atexit
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from time import monotonic
+from typing import Any, Literal, NamedTuple, TypedDict
+
+import grpc
+
+from ticktree.client.connection import Connection
+from ticktree.client.live_exchange import CONTACT_SECONDS, Exchange
+from ticktree.client.live_instrument import LiveInstrument
+from ticktree.client.live_models import fetch_copy
+from ticktree.client.live_targets import Targets
+from ticktree.client.routing import Replicas, Route
+from ticktree.decisions import Control
+from ticktree.errors import (
+    InvalidInput,
+    LimitExceeded,
+    PermissionDenied,
+    TicktreeError,
+    Unauthenticated,
+    Unavailable,
+    Unsupported,
+)
+from ticktree.instruments import InstrumentInfo
+from ticktree.v1 import predictor_pb2 as pb
+
+# The longest that a tick which a copy answered waits to be sent.
+_SEND_SECONDS = 0.005
+_WATCH_SECONDS = 0.05
+# A stream that has been silent this long is given up for a new one.
+_SILENCE_SECONDS = 3.0
+_RECONNECT_SECONDS, _REJECTED_SECONDS = 0.05, 1.0
+# Between two fetches of one model, as a second feed can put every copy out of step.
+_REFETCH_SECONDS = 1.0
+_BEHIND_SECONDS = 2.0
+# How long a feed that its caller did not close may take to store its last ticks.
+_LAST_FLUSH_SECONDS = 2.0
+
+FORKED = (
+    "A client and its live feeds do not survive a fork. Open them in the child process, before "
+    "which the parent must have opened none; or start the child by 'spawn'."
+)
+
+_logger = logging.getLogger("ticktree")
+
+
+class LiveOptions(TypedDict, total=False):
+    """The keyword arguments of `live` and `live_many`, beside `on_correction`."""
+
+    # True insists on the embedded replica, and False on triggers. By default, the first that works.
+    embedded: bool | None
+    # The seconds that `on_price` may wait for an answer or for room. By default, `timeout`.
+    deadline: float | None
+    # The most ticks that may await the store. By default 10,000, or 200 for each instrument.
+    max_unacknowledged: int | None
+    # The feed goes flat after so many seconds with no confirmation. By default, `timeout`.
+    flat_after: float | None
+
+
+class LiveStatus(NamedTuple):
+    """How a live feed is working."""
+
+    # What answers its ticks: a replica in this process, or triggers from the server.
+    mode: Literal["embedded", "triggers"]
+    # With triggers, why it has no replica.
+    why: str
+    # Whether the server has confirmed the feed within the last second.
+    confirmed: bool
+    # The ticks that are not yet stored, and how long the oldest of them has waited.
+    unacknowledged: int
+    seconds_behind: float
+
+
+class Session:
+    """One stream for some instruments. The blocking and the asyncio feeds both stand on it."""
+
+    def __init__(
+        self,
+        replicas: Replicas,
+        names: Sequence[str],
+        *,
+        embedded: bool | None = None,
+        deadline: float | None = None,
+        max_unacknowledged: int | None = None,
+        flat_after: float | None = None,
+    ) -> None:
+        if not names:
+            raise InvalidInput("A live feed needs at least one instrument.")
+        if max_unacknowledged is None:
+            max_unacknowledged = max(10_000, 200 * len(names))
+        if max_unacknowledged < 1:
+            raise InvalidInput(f"max_unacknowledged must be 1 or more, not {max_unacknowledged}.")
+        self.connection, self.timeout = replicas.connection, replicas.connection.timeout
+        self.deadline = self.timeout if deadline is None else deadline
+        if not self.deadline >= 0:
+            raise InvalidInput(f"deadline must be 0 or more, not {deadline}.")
+        if flat_after is not None and not flat_after >= CONTACT_SECONDS:
+            raise InvalidInput(f"flat_after must be 1 second or more, not {flat_after}.")
+        self._flat_after = flat_after or max(self.timeout, CONTACT_SECONDS)
+        # Any replica is right for any instrument, so the whole feed follows its first one.
+        self._replicas, self._routed_by, self._insists = replicas, names[0], embedded
+        self.targets = Targets(names, max_unacknowledged)
+        self._exchange = Exchange(self.targets)
+        self._title = names[0] if len(names) == 1 else f"{len(names):,} instruments"
+        self._why_triggers = "It was opened with embedded=False." if embedded is False else ""
+        self._route: Route
+        self._call: Any = None
+        self._wake: SimpleQueue[None] | None = None
+        self._heard_at, self._is_open = monotonic(), False
+        self._trouble: TicktreeError | None = None
+        self.stopped = threading.Event()
+
+    def open(self) -> None:
+        """Connect, and load the engine and the models, so that no tick waits for those."""
+        try:
+            _sessions.add(self)
+            self._start(self._read)
+            self._start(self._watch)
+            self.wait(lambda: not self._exchange.unheard or bool(self.targets.rejection))
+            self.end_flush(not self._exchange.unheard)
+            for instrument in self.targets.instruments.values():
+                if not (self._why_triggers or self.stopped.is_set()):
+                    self._fetch(instrument)
+            if not self._why_triggers:
+                self._start(self._keep_copies)
+            # Compiling may have kept the stream's threads from the interpreter.
+            self.wait(lambda: monotonic() < self.targets.trusted_until or self.stopped.is_set())
+            self._is_open = True
+        except BaseException:
+            self.stop()
+            raise
+
+    def _start(self, work: Callable[[], None]) -> None:
+        threading.Thread(target=work, name=f"ticktree-live{work.__name__}", daemon=True).start()
+
+    def wait(self, done: Callable[[], bool], seconds: float | None = None) -> bool:
+        seconds = min(self.timeout if seconds is None else seconds, threading.TIMEOUT_MAX)
+        with self.targets.lock:
+            return self.targets.changed.wait_for(done, seconds)
+
+    def no_answer(self) -> Unavailable:
+        return Unavailable(str(self._trouble or self.connection.no_answer()))
+
+    def no_room(self) -> LimitExceeded:
+        count = self.targets.most_unsettled
+        return LimitExceeded(f"{count:,} ticks await the server, so this one was not taken.")
+
+    def status(self) -> LiveStatus:
+        targets, why = self.targets, self._why_triggers
+        with targets.lock:
+            if not why and (instrument := next(iter(self._exchange.without_copy), None)):
+                why = f"Its copy of {instrument.name!r} is catching up with the server."
+            return LiveStatus(
+                "triggers" if why else "embedded",
+                why,
+                monotonic() < targets.trusted_until,
+                targets.unsettled,
+                self._exchange.seconds_behind(),
+            )
+
+    def begin_flush(self) -> Callable[[], bool]:
+        """Send at once. Returns a test of whether all ticks taken so far have been settled."""
+        targets = self.targets
+        with targets.lock:
+            counts = [(each, each.taken) for each in targets.instruments.values()]
+            targets.send_now()
+
+        def done() -> bool:
+            while counts and counts[-1][0].settled >= counts[-1][1]:
+                counts.pop()
+            if counts and targets.due:
+                targets.send_now()
+            return not counts or targets.rejection is not None
+
+        return done
+
+    def end_flush(self, done: bool) -> None:
+        targets = self.targets
+        with targets.lock:
+            for instrument in targets.instruments.values():
+                if error := instrument.take_refusal():
+                    raise error
+            if error := targets.rejection:
+                raise type(error)(*error.args)
+        if not done:
+            raise self.no_answer()
+
+    def stop(self, why: str = "The live feed is closed.") -> None:
+        self.stopped.set()
+        _sessions.discard(self)
+        with self.targets.lock:
+            self._end(InvalidInput(why))
+            self.targets.notify()
+            self.targets.on_correction()
+        if self._call:
+            self._call.cancel()
+
+    def _end(self, error: TicktreeError) -> None:
+        self.targets.trusted_until = 0.0
+        for instrument in self.targets.instruments.values():
+            self._exchange.end(instrument, error)
+
+    def abandon(self, why: str) -> None:
+        """Stop a feed that its caller has not closed, with a short wait for its last ticks."""
+        if not self.wait(self.begin_flush(), min(self.timeout, _LAST_FLUSH_SECONDS)):
+            count = self.targets.unsettled
+            _logger.warning("The live feed of %s left %d ticks unstored.", self._title, count)
+        self.stop(why)
+
+    def note_change(self, info: InstrumentInfo) -> None:
+        with self.targets.lock:
+            self._exchange.note_change(info)
+
+    def after_fork(self) -> None:
+        """In the child, which has none of the threads, and must leave the parent's stream alone."""
+        targets = self.targets
+        targets.lock = threading.Lock()
+        targets.changed = threading.Condition(targets.lock)
+        targets.send_now = targets.on_correction = lambda: None
+        self.stopped = threading.Event()
+        self.stopped.set()
+        self._end(InvalidInput(FORKED))
+
+    def _requests(self, wake: SimpleQueue[None]) -> Iterator[pb.ObserveRequest]:
+        """gRPC runs this on a thread of its own, which is the feed's sender."""
+        targets = self.targets
+        while self._wake is wake:
+            if targets.due:
+                with targets.lock:
+                    requests = self._exchange.next_round() if self._wake is wake else []
+                yield from requests
+            with suppress(Empty):
+                wake.get(timeout=CONTACT_SECONDS if self._why_triggers else _SEND_SECONDS)
+                while not wake.empty():
+                    wake.get()
+
+    def _read(self) -> None:
+        """Open a stream and take its replies, again and again until the feed is closed."""
+        targets = self.targets
+        while not self.stopped.is_set():
+            error = self._stream()
+            rejected = isinstance(error, Unauthenticated | PermissionDenied | Unsupported)
+            with targets.lock:
+                self._trouble = error
+                if rejected or not (self._is_open or isinstance(error, Unavailable)):
+                    targets.rejection, targets.trusted_until = error, 0.0
+                    targets.notify()
+            self.stopped.wait(_REJECTED_SECONDS if rejected else _RECONNECT_SECONDS)
+
+    def _stream(self) -> TicktreeError:
+        """Returns why the stream ended."""
+        targets, wake = self.targets, SimpleQueue[None]()
+        with targets.lock:
+            self._wake, self._heard_at = wake, monotonic()
+            targets.send_now = lambda: wake.put(None)
+            self._exchange.begin_again()
+        try:
+            self._route, metadata = self._replicas.route(self._routed_by), self.connection.metadata
+            self._call = self._route.stub.StreamDecisions(self._requests(wake), None, metadata)
+            for response in () if self.stopped.is_set() else self._call:
+                with targets.lock:
+                    self._heard_at, self._trouble = monotonic(), None
+                    try:
+                        self._exchange.hear(response)
+                    finally:
+                        targets.notify()
+            return Unavailable(f"{self.connection.target} ended the stream.")
+        except grpc.RpcError as error:
+            if not self.stopped.is_set():
+                self._replicas.avoid(self._route)
+            return self.connection.translate(error)
+        except TicktreeError as error:
+            return error
+        except Exception as error:
+            if not self.stopped.is_set():
+                _logger.exception("The live feed of %s failed, and begins again.", self._title)
+                self.stopped.wait(_REJECTED_SECONDS)
+            return TicktreeError(f"The live feed failed: {error!r}.")
+        finally:
+            self._wake = None
+            wake.put(None)
+            if self._call:
+                self._call.cancel()
+
+    def _watch(self) -> None:
+        """All that the passing of time alone must bring about."""
+        targets, was_behind, looked_at = self.targets, False, 0.0
+        while not self.stopped.wait(_WATCH_SECONDS):
+            now = monotonic()
+            if self._call and now - self._heard_at > _SILENCE_SECONDS:
+                self._call.cancel()
+            with targets.lock:
+                targets.pass_closes()
+                silence = now - self._exchange.confirmed_at
+                if is_lost := self._is_open and not targets.lost and silence > self._flat_after:
+                    self._go_flat()
+                behind = 0.0
+                if looks := now - looked_at > _BEHIND_SECONDS / 4:
+                    behind, looked_at = self._exchange.seconds_behind(), now
+            if is_lost:
+                _logger.warning(
+                    "The live feed of %s has gone flat, as nothing has confirmed it for %.0f s: %s",
+                    *(self._title, silence, self.no_answer()),
+                )
+            if behind > _BEHIND_SECONDS and not was_behind:
+                _logger.warning(
+                    "The live feed of %s is %.0f s behind: %d ticks are not yet stored.",
+                    *(self._title, behind, targets.unsettled),
+                )
+            if looks:
+                was_behind = behind > (_BEHIND_SECONDS / 2 if was_behind else _BEHIND_SECONDS)
+
+    def _go_flat(self) -> None:
+        targets = self.targets
+        targets.lost, targets.trusted_until = True, 0.0
+        for instrument in targets.instruments.values():
+            if not instrument.failure:
+                targets.go_flat(instrument, Control.NO_CONTACT)
+                # Only a result of its own brings its position back.
+                self._exchange.unheard.add(instrument)
+                targets.due[instrument] = None
+        targets.send_now()
+        targets.notify()
+
+    def _keep_copies(self) -> None:
+        while not (self.stopped.wait(_WATCH_SECONDS) or self._why_triggers):
+            with self.targets.lock:
+                instruments = list(self._exchange.without_copy)
+            for instrument in instruments:
+                is_due = instrument.fetch_from <= monotonic() < self.targets.trusted_until
+                if is_due and not self._why_triggers:
+                    self._fetch(instrument)
+
+    def _fetch(self, instrument: LiveInstrument) -> None:
+        with self.targets.lock:
+            instrument.since_fetch = []
+        try:
+            copy = fetch_copy(self._route.stub, self.connection, instrument.name)
+            with self.targets.lock:
+                self._exchange.install(instrument, copy)
+        except TicktreeError as error:
+            if self._insists and not self._is_open:
+                raise
+            if isinstance(error, PermissionDenied | Unsupported):
+                self._why_triggers = str(error)
+                level = logging.WARNING if self._is_open else logging.INFO
+                _logger.log(level, "The live feed of %s uses triggers. %s", self._title, error)
+        except ValueError:  # grpcio's word for a channel that was closed meanwhile.
+            if not self.stopped.is_set():
+                raise
+        finally:
+            with self.targets.lock:
+                instrument.since_fetch = None
+            if self._is_open:
+                instrument.fetch_from = monotonic() + _REFETCH_SECONDS
+
+
+_sessions: set[Session] = set()
+
+
+def sessions_on(connection: Connection) -> list[Session]:
+    """The feeds that one client has open."""
+    return [each for each in _sessions.copy() if each.connection is connection]
+
+
+@atexit.register
+def _abandon_all() -> None:
+    for session in _sessions.copy():
+        session.abandon("The program is ending.")
+
+
+def _after_fork() -> None:
+    while _sessions:
+        _sessions.pop().after_fork()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,268 @@
+"""A live feed's target positions: how a tick gets one, and what else changes them."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from time import monotonic
+from time import time_ns as clock_ns
+from typing import Any, NamedTuple
+
+from ticktree.client.live_instrument import MOST_OLD_TICKS, LiveInstrument
+from ticktree.client.live_ticks import MOST_NS, Tick, TickValues, converted, whole_nanoseconds
+from ticktree.client.triggers import Trigger
+from ticktree.decisions import Control, Decision, Reason
+from ticktree.errors import InvalidInput, NotFound, TicktreeError
+from ticktree.ticks import CLOCK_TOLERANCE_NS
+
+_named = tuple.__new__
+_logger = logging.getLogger("ticktree")
+
+
+class Correction(NamedTuple):
+    """The target position is not the one that the caller was last given."""
+
+    # The position that the caller was last given.
+    told: float
+    # The decision that replaces it.
+    decision: Decision
+    # The instrument.
+    name: str
+
+
+@dataclass(slots=True)
+class Ticket:
+    """A tick that has been taken, and waits for the server's answer."""
+
+    instrument: LiveInstrument
+    number: int
+
+
+class Instruments(dict[str, LiveInstrument]):
+    def __missing__(self, name: str) -> LiveInstrument:
+        raise NotFound(f"This live feed was not opened for {name!r}.")
+
+
+def _nothing() -> None:
+    pass
+
+
+class Targets:
+    """No method here blocks. Those that say so need `lock` to be held, and the others take it."""
+
+    def __init__(self, names: Iterable[str], most_unsettled: int) -> None:
+        self.instruments = Instruments({name: LiveInstrument(name) for name in names})
+        self.most_unsettled, self.unsettled = most_unsettled, 0
+        self.lock = threading.Lock()
+        self.changed = threading.Condition(self.lock)
+        # The instruments that have something to send, longest waiting first.
+        self.due: dict[LiveInstrument, None] = {}
+        self.send_now: Callable[[], None] = _nothing
+        # Until when a copy or a trigger may answer.
+        self.trusted_until = 0.0
+        # Whether the feed has gone flat for want of the server.
+        self.lost = False
+        # Why the server will not have this feed at present, as for a token that was revoked.
+        self.rejection: TicktreeError | None = None
+        # Called, with the lock held, when a correction is ready and when anything has changed.
+        self.on_correction: Callable[[], object] = _nothing
+        self.listeners: set[Callable[[], object]] = set()
+        self._told: dict[LiveInstrument, float] = {}
+        self._opened_ns = clock_ns()
+
+    def take(
+        self, instrument: LiveInstrument, time_ns: int, price: float, values: TickValues
+    ) -> Any:
+        """The position; or a `Ticket`; or None if there is no room, and the tick was not taken."""
+        if type(time_ns) is not int or not -MOST_NS <= time_ns <= MOST_NS:
+            time_ns = whole_nanoseconds(time_ns)
+        if type(price) is not float:
+            price = _number(price)
+        if values:
+            values = converted(values)
+        with self.lock:
+            if instrument.refusal or self.rejection:
+                self.raise_trouble(instrument)
+            if self.unsettled >= self.most_unsettled:
+                self.send_now()
+                return None
+            now, now_ns = monotonic(), clock_ns()
+            trusted, is_news = now < self.trusted_until, True
+            sequence = instrument.sequence + 1 if time_ns == instrument.last_ns else 0
+            position: float | None = None
+            if copy := instrument.copy:
+                model = copy.model
+                older = model.skipped_older
+                if not trusted:
+                    instrument.known_decision = instrument.decision
+                if model.observe(time_ns, price, sequence, values, now_ns + CLOCK_TOLERANCE_NS):
+                    instrument.old_here = 0
+                elif model.skipped_older == older:
+                    is_news = not trusted  # Only the first tick of a bar counts.
+                else:
+                    instrument.old_here += 1
+                    trusted = trusted and instrument.old_here < MOST_OLD_TICKS
+                    instrument.known_decision = instrument.decision
+                if trusted:
+                    position, instrument.flat_from_ns = model.position, model.flat_from_ns
+                    instrument.known_decision = None
+            elif trusted and (trigger := instrument.trigger) and "rebase" not in values:
+                if trigger.time_ns <= time_ns < trigger.valid_from_ns:
+                    position, is_news = trigger.held, False
+                elif (deciding := trigger.deciding_price(price, values)) is not None:
+                    position = trigger.position_after(time_ns, sequence, deciding)
+                    instrument.decision_is_due = position is not None
+            if time_ns >= instrument.last_ns:
+                instrument.last_ns, instrument.sequence = time_ns, sequence
+            if is_news:
+                instrument.queue.append(_named(Tick, (time_ns, price, sequence, values, now)))
+                instrument.trigger, self.due[instrument] = None, None
+                instrument.taken += 1
+                self.unsettled += 1
+                if position is None or not copy:
+                    self.send_now()  # Otherwise the sender's timer finds it.
+            if position is None:
+                if not self.lost:
+                    instrument.waiters += 1
+                    return Ticket(instrument, instrument.taken)
+                position = 0.0
+            elif position and self._opened_ns < instrument.flat_from_ns <= now_ns:
+                instrument.known_decision = _flat(instrument.decision, Control.TRADING_HOURS)
+                position = 0.0
+            instrument.position = instrument.given = position
+            return position
+
+    def peek(self, instrument: LiveInstrument, time_ns: int, price: float) -> float | None:
+        if instrument.refusal or monotonic() >= self.trusted_until:
+            return None
+        if not (trigger := instrument.trigger or self._trigger_of_copy(instrument)):
+            return None
+        if self._opened_ns < instrument.flat_from_ns <= clock_ns():
+            return None
+        if type(time_ns) is not int:
+            time_ns = whole_nanoseconds(time_ns)
+        if trigger.time_ns <= time_ns < trigger.valid_from_ns:
+            return trigger.held
+        sequence = instrument.sequence + 1 if time_ns == instrument.last_ns else 0
+        return trigger.position_after(time_ns, sequence, float(price))
+
+    def _trigger_of_copy(self, instrument: LiveInstrument) -> Trigger | None:
+        with self.lock:
+            if (copy := instrument.copy) and (levels := copy.model.trigger()):
+                instrument.trigger = Trigger(levels, copy.model.decision())
+            return instrument.trigger
+
+    def has_room(self) -> bool:
+        return self.unsettled < self.most_unsettled or self.rejection is not None
+
+    def is_answered(self, ticket: Ticket) -> bool:
+        return bool(ticket.instrument.settled >= ticket.number or self.lost or self.rejection)
+
+    def answer(self, ticket: Ticket) -> float | None:
+        """End the wait for a tick: its position, or None if that has not come."""
+        instrument = ticket.instrument
+        with self.lock:
+            settled = instrument.settled >= ticket.number
+            if instrument.refusal or (self.rejection and not settled):
+                self.raise_trouble(instrument, awaited=True)
+            if not (settled or self.lost):
+                return None
+            instrument.given = instrument.position
+            return instrument.position
+
+    def leave(self, ticket: Ticket) -> None:
+        """Call this however the wait ended. A target that the caller missed is a correction."""
+        with self.lock:
+            ticket.instrument.waiters -= 1
+            self._correct(ticket.instrument)
+
+    def raise_trouble(self, instrument: LiveInstrument, awaited: bool = False) -> None:
+        """Needs the lock."""
+        if (error := instrument.take_refusal()) is None:
+            assert self.rejection is not None
+            raise type(self.rejection)(*self.rejection.args)
+        if awaited or instrument.failure:
+            raise error
+        raise InvalidInput(
+            f"An earlier tick of {instrument.name!r} was refused, and this one not taken: {error}"
+        )
+
+    def decide(self, instrument: LiveInstrument, decision: Decision, awaited: bool = False) -> None:
+        """Set the target. If it is `awaited`, `on_price` will give it. Needs the lock."""
+        if decision.position and self._opened_ns < instrument.flat_from_ns <= clock_ns():
+            decision = _flat(decision, Control.TRADING_HOURS)
+        instrument.known_decision, instrument.position = decision, decision.position
+        instrument.decision_is_due = False
+        if not awaited:
+            self._correct(instrument)
+
+    def go_flat(self, instrument: LiveInstrument, control: Control) -> None:
+        """Needs the lock."""
+        instrument.trigger = None
+        if instrument.known_decision or instrument.copy:
+            self.decide(instrument, _flat(instrument.decision, control))
+
+    def pass_closes(self) -> None:
+        """Go flat where a close has come, by this machine's clock. Needs the lock.
+
+        A close from before the feed opened belongs to a replay, whose own ticks will reach it.
+        """
+        now_ns = clock_ns()
+        for instrument in self.instruments.values():
+            if instrument.position and self._opened_ns < instrument.flat_from_ns <= now_ns:
+                self.go_flat(instrument, Control.TRADING_HOURS)
+
+    def notify(self) -> None:
+        """Needs the lock."""
+        self.changed.notify_all()
+        for listener in self.listeners:
+            listener()
+
+    def _correct(self, instrument: LiveInstrument) -> None:
+        if instrument.position != instrument.given:
+            self._told[instrument] = instrument.given
+            self.on_correction()
+
+    def begin_corrections(self, on_correction: Callable[[], object]) -> None:
+        """The positions that the feed opens with are no corrections."""
+        with self.lock:
+            self._told.clear()
+            for instrument in self.instruments.values():
+                instrument.given = instrument.position
+            self.on_correction = on_correction
+
+    def next_correction(self) -> Correction | None:
+        """A correction as it stands now, however many came meanwhile. Those to flat go first."""
+        with self.lock:
+            while self._told:
+                flat = (each for each in self._told if not each.position)
+                instrument = next(flat, None) or next(iter(self._told))
+                told = self._told.pop(instrument)
+                if instrument.given != instrument.position:
+                    told = instrument.given
+                if told != instrument.position:
+                    instrument.given = instrument.position
+                    decision = instrument.decision._replace(position=instrument.position)
+                    return Correction(told, decision, instrument.name)
+            return None
+
+
+def _flat(decision: Decision, control: Control) -> Decision:
+    return decision._replace(position=0.0, reason=Reason.CONTROL, control=control)
+
+
+def _number(price: Any) -> float:
+    try:
+        return float(price)
+    except (TypeError, ValueError, OverflowError):
+        raise InvalidInput(f"price must be a number, not {price!r}.") from None
+
+
+def warn_of(correction: Correction) -> None:
+    """What becomes of a correction when the caller has given no `on_correction`."""
+    decision = correction.decision
+    cause = decision.control if decision.reason == Reason.CONTROL else decision.reason
+    _logger.warning(
+        "The target position of %s is now %g, not %g (%s).",
+        *(correction.name, decision.position, correction.told, cause.name.lower()),
+    )

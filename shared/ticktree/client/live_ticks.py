@@ -1,0 +1,85 @@
+"""One tick, from the arguments of `on_price` to its place in a message."""
+
+from functools import lru_cache
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from ticktree.errors import InvalidInput
+from ticktree.flags import to_flags
+from ticktree.ticks import COLUMNS, check_lengths
+from ticktree.times import to_nanoseconds
+from ticktree.v1 import predictor_pb2 as pb
+
+# A tick's optional values, by their keywords of `on_price`.
+TickValues = dict[str, Any]
+
+MOST_NS = 2**63 - 1
+
+# The column behind each keyword of `on_price`, and the Python type of its values.
+_OPTIONAL = {
+    column.singular: name
+    for name, column in COLUMNS.items()
+    if name not in ("times_ns", "prices", "sequences")
+}
+_CONVERTERS = {keyword: type(COLUMNS[name].kind().item()) for keyword, name in _OPTIONAL.items()}
+
+
+class Tick(NamedTuple):
+    time_ns: int
+    price: float
+    sequence: int
+    values: TickValues
+    # When the feed took it, by `time.monotonic()`.
+    taken_at: float
+
+
+def whole_nanoseconds(time: Any) -> int:
+    time_ns = int(time if isinstance(time, Integral) else to_nanoseconds(time, "time_ns")[0])
+    if abs(time_ns) > MOST_NS:
+        raise InvalidInput(f"time_ns is {time_ns}, which does not fit 64 bits.")
+    return time_ns
+
+
+def converted(given: TickValues) -> TickValues:
+    """A tick's optional values, as their columns hold them. One that says nothing is left out."""
+    values = {}
+    for keyword, value in given.items():
+        if (convert := _CONVERTERS.get(keyword)) is None:
+            raise TypeError(f"on_price takes {', '.join(_OPTIONAL)}, but not {keyword!r}.")
+        if convert is bool:
+            if value is True or (value is not False and to_flags([value], keyword)[0]):
+                values[keyword] = True
+        elif value is not None:
+            try:
+                values[keyword] = convert(value)
+            except (TypeError, ValueError, OverflowError):
+                raise InvalidInput(f"{keyword} must be a number, not {value!r}.") from None
+    _check_together(*values)
+    return values
+
+
+@lru_cache(maxsize=256)
+def _check_together(*keywords: str) -> None:
+    given = {"times_ns", "prices", *(_OPTIONAL[keyword] for keyword in keywords)}
+    check_lengths([1 if name in given else None for name in COLUMNS])
+
+
+def take_batch(queue: list[Tick], most: int) -> list[Tick]:
+    """Remove the first ticks, as far as they have the same columns."""
+    ticks, keywords = queue[:most], queue[0].values.keys()
+    for count, tick in enumerate(ticks):
+        if (keywords or tick.values) and tick.values.keys() != keywords:
+            del ticks[count:]
+            break
+    del queue[: len(ticks)]
+    return ticks
+
+
+def fill_batch(batch: pb.TickBatch, ticks: list[Tick]) -> None:
+    times_ns, prices, sequences, values, _ = zip(*ticks, strict=True)
+    batch.times_ns.extend(times_ns)
+    batch.prices.extend(prices)
+    if any(sequences):
+        batch.sequences.extend(sequences)
+    for keyword in values[0]:
+        getattr(batch, _OPTIONAL[keyword]).extend([each[keyword] for each in values])
