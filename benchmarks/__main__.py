@@ -10,6 +10,7 @@ from pathlib import Path
 from time import perf_counter
 
 from benchmarks import machine
+from benchmarks.bursts import QUOTES_FILE, TRADES_FILE
 from benchmarks.figures import Figure, markdown
 from benchmarks.prices import DATA_FILE
 from benchmarks.rig import Rig
@@ -17,9 +18,19 @@ from benchmarks.rig import Rig
 # For each group, its modules and their rows. A row is a function that yields figures.
 GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
     "main": {
-        "latency": ("trigger", "stream", "unary", "loaded", "scraped"),
+        "live": ("burst", "far_apart", "many"),
+        "latency": ("stream", "unary", "loaded"),
+        "scale": (
+            "pipelined",
+            "one_feed",
+            "three_replicas",
+            "large_bars",
+            "cold_replica",
+            "scraped",
+        ),
         "throughput": ("bar", "history"),
-        "evaluation": ("report", "report_grpc", "tune"),
+        "evaluation": ("report", "report_grpc", "fills", "tune"),
+        "tracking": ("track",),
     },
     "breadth": {
         "calls": ("predictor_calls", "evaluator_calls"),
@@ -47,7 +58,11 @@ def parse_arguments() -> argparse.Namespace:
         metavar="NAME",
         help=f"groups or rows to run: {', '.join(names)}",
     )
-    parser.add_argument("--data", type=Path, help=f"a folder with {DATA_FILE}; else simulated")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        help=f"a folder with {DATA_FILE}, {TRADES_FILE} and {QUOTES_FILE}; else simulated",
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     parser.add_argument("--quick", action="store_true", help="only check that everything works")
     return parser.parse_args()

@@ -1,21 +1,18 @@
-"""One tick at a time: triggers, streams and unary calls, idle and under load."""
+"""One tick at a time: streams and unary calls, idle and under load."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
-from time import perf_counter
 from typing import Any
 
 import grpc
 import numpy as np
 
-from benchmarks.feeds import Feed, Universe, tick_request
+from benchmarks.feeds import Feed, tick_request
 from benchmarks.figures import Comparison, Figure, Timing, require
 from benchmarks.peers import Worker
 from benchmarks.rig import SETTINGS, Rig
-from benchmarks.rig import deployment as new_deployment
-from benchmarks.timing import WARM_UP_CALLS, Round, back_to_back, interleaved, on_schedule
+from benchmarks.timing import Round, back_to_back, interleaved, on_schedule
 from ticktree.client.live import LiveFeed
 
 _CALLS_A_ROUND = 250
@@ -30,38 +27,6 @@ def _beside_mlserver(rig: Rig, jobs: dict[str, Round]) -> list[Timing]:
 
 def _rounds(calls: dict[str, Callable[[], object]]) -> dict[str, Round]:
     return {name: back_to_back(call, _CALLS_A_ROUND) for name, call in calls.items()}
-
-
-def trigger(rig: Rig) -> Iterator[Figure]:
-    feed = Feed(rig, rig.everysec)
-    corrections: list[object] = []
-    with feed.client.live(feed.name, on_correction=corrections.append) as live:
-
-        def one(peeking: bool) -> float:
-            time_ns, price = next(feed.ticks)
-            start = perf_counter()
-            peeked = live.peek(time_ns, price) if peeking else None
-            position = live.on_price(time_ns, price) if peeked is None else peeked
-            seconds = perf_counter() - start
-            if peeked is not None:
-                require(live.on_price(time_ns, price) == peeked, "peek agrees with on_price")
-            feed.positions.append(position)
-            live.flush()  # The reply brings the next trigger.
-            return seconds
-
-        def many(peeking: bool) -> Round:
-            calls = range(WARM_UP_CALLS + _CALLS_A_ROUND)
-            return lambda: [one(peeking) for _ in calls][WARM_UP_CALLS:]
-
-        jobs = {
-            "price to position, by trigger: `on_price`": many(peeking=False),
-            "price to position, by trigger: `peek`, then send": many(peeking=True),
-        }
-        *timings, mlserver = _beside_mlserver(rig, jobs)
-    feed.check()
-    require(not corrections, f"the server decided as each trigger said: {corrections[:1]}")
-    for ours in timings:
-        yield Comparison(ours, mlserver, "as fast", 100)
 
 
 @contextmanager
@@ -97,7 +62,7 @@ def stream(rig: Rig) -> Iterator[Figure]:
         for fsync, deployment in (("everysec", rig.everysec), ("always", rig.always)):
             raw, fed = Feed(rig, deployment), Feed(rig, deployment)
             feeds += raw, fed
-            live = stack.enter_context(fed.client.live(fed.name))
+            live = stack.enter_context(fed.client.live(fed.name, embedded=False))
             calls[f"tick to stored decision, stub, `{fsync}`"] = stack.enter_context(raw.stream())
             calls[f"tick to stored decision, live feed, `{fsync}`"] = _round_trip(fed, live)
         calls["grpcio stream echo"] = stack.enter_context(_echo())
@@ -162,26 +127,3 @@ def loaded(rig: Rig) -> Iterator[Figure]:
         f" {np.median(rates) / 1e6:.1f} million a second ({written:.0f} snapshots)"
     )
     yield Comparison(Timing(name, busy.seconds), calm, "as long", 3, "p99")
-
-
-def scraped(rig: Rig) -> Iterator[Figure]:
-    """Ticks on a fixed schedule, with and without the metrics of many instruments being read."""
-    with new_deployment() as own, ThreadPoolExecutor(1) as scraper:
-        count = len(Universe(rig, own.client, rig.size(1000, 20)).names)
-        feed = Feed(rig, own)
-        with feed.stream() as exchange:
-
-            def idle() -> list[float]:
-                return on_schedule(exchange, _SCHEDULED_A_SECOND, _SCHEDULED_A_SECOND)
-
-            def with_a_scrape() -> list[float]:
-                metrics = scraper.submit(own.server.metrics)
-                delays = idle()
-                require(metrics.result().count("instrument_position{") >= count, "all were read")
-                return delays
-
-            name = f"{_SCHEDULED_A_SECOND} ticks a second, and a scrape of {count:,} instruments"
-            jobs = {f"{name} each second": with_a_scrape, "the same, idle": idle}
-            busy, calm = interleaved(jobs, rig.size(10, 1))
-        feed.check()
-    yield Comparison(busy, calm, "as long", None, "p99")

@@ -58,7 +58,7 @@ def peak_memory(server: harness.Service) -> int:
 class Rig(ExitStack):
     def __init__(self, data: Path | None, quick: bool) -> None:
         super().__init__()
-        self.prices, self.quick = Prices.load(data), quick
+        self.data, self.prices, self.quick = data, Prices.load(data), quick
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="ticktree-")))
         self._numbers = itertools.count()
 

@@ -1,7 +1,7 @@
 """Ways to time a job."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
 
 from benchmarks.figures import Timing
@@ -23,16 +23,20 @@ def back_to_back(call: Callable[[], object], count: int, warm_up: int = WARM_UP_
     return lambda: [timed(call) for _ in range(warm_up + count)][warm_up:]
 
 
-def on_schedule(call: Callable[[], object], count: int, a_second: float) -> list[float]:
+def when_due(call: Callable[[int], object], due: Sequence[float]) -> list[float]:
     """Each call's delay from when it was due, so that one stall counts against all it holds up."""
     start, delays = perf_counter(), []
-    for number in range(WARM_UP_CALLS + count):
-        due = start + number / a_second
-        if (wait := due - perf_counter()) > 0:
+    for number, seconds in enumerate(due):
+        if (wait := start + seconds - perf_counter()) > 0:
             time.sleep(wait)
-        call()
-        delays.append(perf_counter() - due)
-    return delays[WARM_UP_CALLS:]
+        call(number)
+        delays.append(perf_counter() - start - seconds)
+    return delays
+
+
+def on_schedule(call: Callable[[], object], count: int, a_second: float) -> list[float]:
+    due = [number / a_second for number in range(WARM_UP_CALLS + count)]
+    return when_due(lambda _: call(), due)[WARM_UP_CALLS:]
 
 
 def interleaved(jobs: Mapping[str, Round], rounds: int) -> list[Timing]:

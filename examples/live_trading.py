@@ -44,16 +44,18 @@ def trade(
     with ordering:
         feed = predictor.live(name, on_correction=follow_target)
     with feed:
-        for time_ns, price in ticks:
+        for bar, (time_ns, price) in enumerate(ticks, 1):
             broker.price = price
-            # The answer comes from a trigger that the server sent in advance, with no round trip.
+            # The answer comes from a replica of the model in this process, with no round trip.
             # It is told what is really held: after loading history, nothing.
             feed.on_price(time_ns, price, held_position=broker.held)
             follow_target()
 
             # Keep score once the order is out. Pass fills=... to book a real broker's prices.
-            (report,) = tracker.add(price, broker.held, times=time_ns)
-            if report.samples % 100 == 0:
+            tracker.send(price, broker.held, times=time_ns)
+            if bar % 100 == 0:
+                tracker.flush()
+                (report,) = tracker.reports
                 print(
                     f"bar {report.samples}: position {broker.held:+.0f}, {report.trades} trades, "
                     f"net profit {report.net_profit:.2f}, drawdown {report.max_drawdown:.2f}"

@@ -3,7 +3,7 @@
 import numpy as np
 from river.linear_model import SoftmaxRegression
 
-from benchmarks.timing import timed
+from benchmarks.timing import timed, when_due
 from benchmarks.workers.pipe import serve
 
 LAGS = 6
@@ -30,4 +30,18 @@ def learn() -> list[float]:
     return [timed(run)]
 
 
-serve(prepare, learn)
+def replay(due: list[float]) -> list[float]:
+    """Learn the earlier samples, and then predict and learn each of the last when it is due."""
+    model, first = SoftmaxRegression(), len(samples) - len(due)
+    for features, symbol in samples[:first]:
+        model.learn_one(features, symbol)
+
+    def answer(number: int) -> None:
+        features, symbol = samples[first + number]
+        model.predict_proba_one(features)
+        model.learn_one(features, symbol)
+
+    return when_due(answer, due)
+
+
+serve(prepare, learn, replay)

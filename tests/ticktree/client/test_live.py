@@ -110,7 +110,7 @@ def test_unacknowledged_ticks_are_sent_again_after_a_restart(server, client, liv
 
 def test_the_decision_is_this_ticks_and_tells_of_a_bad_print(client, live, caplog):
     name = client.create(uuid.uuid4().hex, style="aggressive", threshold_bps=0.5).name
-    history = bars(rising(200))
+    history = bars(rising(1200))
     client.observe(name, history.times_ns, history.prices)
     time_ns, price = history.times_ns[-1], history.prices[-1]
     with live(name) as feed:
