@@ -52,7 +52,6 @@ class Exchange:
         # Those whose copy was dropped, or that have had none.
         self.without_copy = dict.fromkeys(targets.instruments.values())
         self.confirmed_at = monotonic()
-        self._has_backlog = False
 
     def begin_again(self) -> None:
         """For a new stream, which must name every instrument and repeat what had no reply."""
@@ -95,13 +94,12 @@ class Exchange:
                 if (room := room - len(ticks)) <= 0:
                     break
             instruments = again
-        self._has_backlog = bool(due)
+        self._targets.is_urgent = bool(due)
         return requests
 
     def hear(self, response: pb.ObserveResponse) -> None:
         """Raises an error after which the stream must begin again."""
         targets, results = self._targets, response.results
-        hurry = self._has_backlog
         if response.pushed:
             for result in results:
                 self._settle(targets.instruments[result.instrument], [], result)
@@ -111,16 +109,14 @@ class Exchange:
                 instrument, ticks = sent[place]
                 self._settle(instrument, ticks, result)
                 ticks.clear()  # They must not be sent again if a later result is an error.
-                if instrument.queue and (instrument.waiters or not instrument.copy):
-                    hurry = True
             self._in_flight.popleft()
         # A heartbeat shows that the store can be read, but not that it takes ticks.
         if not (self.unheard or (response.pushed and self._in_flight)):
             self.confirmed_at = monotonic()
             targets.trusted_until = self.confirmed_at + CONTACT_SECONDS
             targets.lost, targets.rejection = False, None
-        if hurry and targets.due:
-            targets.send_now()
+        if targets.is_urgent and targets.due:
+            targets.wake_sender()
 
     def _settle(self, instrument: LiveInstrument, ticks: list[Tick], result: pb.Result) -> None:
         if instrument.failure:
@@ -210,6 +206,7 @@ class Exchange:
                 instrument.last_ns, instrument.sequence = instrument.decision[:2]
         # With no tick left to send, this asks for the decision and its trigger.
         targets.due[instrument] = None
+        targets.send_now()
 
     def fail(self, instrument: LiveInstrument, error: TicktreeError) -> None:
         """End one instrument for good. Nothing confirms its position any more."""

@@ -176,8 +176,6 @@ class Session:
         def done() -> bool:
             while counts and counts[-1][0].settled >= counts[-1][1]:
                 counts.pop()
-            if counts and targets.due:
-                targets.send_now()
             return not counts or targets.rejection is not None
 
         return done
@@ -224,7 +222,7 @@ class Session:
         targets = self.targets
         targets.lock = threading.Lock()
         targets.changed = threading.Condition(targets.lock)
-        targets.send_now = targets.on_correction = lambda: None
+        targets.wake_sender = targets.on_correction = lambda: None
         self.stopped = threading.Event()
         self.stopped.set()
         self._end(InvalidInput(FORKED))
@@ -260,7 +258,7 @@ class Session:
         targets, wake = self.targets, SimpleQueue[None]()
         with targets.lock:
             self._wake, self._heard_at = wake, monotonic()
-            targets.send_now = lambda: wake.put(None)
+            targets.wake_sender = lambda: wake.put(None)
             self._exchange.begin_again()
         try:
             self._route, metadata = self._replicas.route(self._routed_by), self.connection.metadata

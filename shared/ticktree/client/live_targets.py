@@ -57,7 +57,9 @@ class Targets:
         self.changed = threading.Condition(self.lock)
         # The instruments that have something to send, longest waiting first.
         self.due: dict[LiveInstrument, None] = {}
-        self.send_now: Callable[[], None] = _nothing
+        # Whether they should go as soon as the stream is free, and not by the sender's timer.
+        self.is_urgent = False
+        self.wake_sender: Callable[[], None] = _nothing
         # Until when a copy or a trigger may answer.
         self.trusted_until = 0.0
         # Whether the feed has gone flat for want of the server.
@@ -151,6 +153,11 @@ class Targets:
             if (copy := instrument.copy) and (levels := copy.model.trigger()):
                 instrument.trigger = Trigger(levels, copy.model.decision())
             return instrument.trigger
+
+    def send_now(self) -> None:
+        """Needs the lock."""
+        self.is_urgent = True
+        self.wake_sender()
 
     def has_room(self) -> bool:
         return self.unsettled < self.most_unsettled or self.rejection is not None
