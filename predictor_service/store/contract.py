@@ -65,10 +65,7 @@ class Store(Protocol):
         """
 
     def heads(self, names: Sequence[str], deadline: float) -> list[Reply]:
-        """The latest heads, as a hint: unlike `exchange`, this confirms nothing.
-
-        Among several, one whose keys are damaged may be given as None.
-        """
+        """The latest heads, as a hint: unlike `exchange`, this confirms nothing."""
 
     def names(self, deadline: float) -> list[str]:
         """Every instrument, in order."""

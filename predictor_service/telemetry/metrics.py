@@ -19,8 +19,9 @@ from ticktree.errors import DataLoss, NotFound, TicktreeError, Unsupported
 from ticktree.instruments import InstrumentInfo
 
 _SCRAPE_SECONDS = 5.0
-# Reading the instruments, and then writing them out, each give way to ticks for at most this long.
-_PACED_SECONDS = 2.0
+# Reading the instruments, and then writing them out, give way to ticks until so long after the
+# start. The shipped Prometheus waits 5 s.
+_PACED_READING_SECONDS, _PACED_WRITING_SECONDS = 2.0, 3.5
 _SAMPLES_AT_A_TIME = 12
 _SYMBOLS = ("down", "flat", "up")
 
@@ -85,7 +86,8 @@ class InstrumentMetrics:
 
     def collect(self) -> Iterator[Metric]:
         start = time.monotonic()
-        deadline, pace = start + _SCRAPE_SECONDS, _Pace(self._give_way, start + _PACED_SECONDS)
+        deadline = start + _SCRAPE_SECONDS
+        pace = _Pace(self._give_way, start + _PACED_READING_SECONDS)
         # Values by metric, labels and instrument. Making every family at once would set off the
         # garbage collector, which holds up all ticks for many milliseconds.
         series: dict[str, dict[tuple[str, ...], dict[str, float]]] = defaultdict(dict)
@@ -110,7 +112,7 @@ class InstrumentMetrics:
                     series[metric].setdefault(labels, {})[name] = value
         if names is not None:
             yield GaugeMetricFamily("ticktree_instruments", "Instruments in the store.", len(names))
-        pace = _Pace(self._give_way, time.monotonic() + _PACED_SECONDS)
+        pace = _Pace(self._give_way, start + _PACED_WRITING_SECONDS)
         for metric, (help, *label_names) in (_GAUGES | _COUNTERS).items():
             kind = CounterMetricFamily if metric in _COUNTERS else GaugeMetricFamily
             # promtool would have bits counted in bytes.

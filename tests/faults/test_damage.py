@@ -16,7 +16,7 @@ from predictor_service.formats import snapshots
 from predictor_service.store.redis.store import keys_of
 from tests.faults.markets import SETTINGS, market, replayed, send
 from tests.faults.predictors import PredictorProcess
-from tests.harness import RedisServer
+from tests.harness import RedisServer, eventually
 from tests.harness.processes import ROOT
 from ticktree.errors import DataLoss, InvalidInput, NotFound, Unsupported
 from ticktree.settings import Settings
@@ -57,8 +57,10 @@ def scene(shared, up):
     """Redis with two instruments of four entries each, and a predictor that has read neither."""
     redis, writer = shared
     redis.client().flushall()
+    predictor = up(PredictorProcess(redis.url))  # First, as it loads what is there when it starts.
+    eventually(predictor.ready)
     fill(up(writer.client()))
-    return redis.client(), up(PredictorProcess(redis.url))
+    return redis.client(), predictor
 
 
 def fill(client):

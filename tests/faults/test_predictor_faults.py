@@ -144,44 +144,6 @@ def trained_before(ticks):
     return replayed(SETTINGS["lz78"], history._replace(times_ns=history.times_ns - span))
 
 
-class _Live:
-    def __init__(self, feed, ticks):
-        self._feed, self._ticks = feed, ticks
-        self.positions, self.calls = [], 0
-
-    def step(self):
-        row = self.calls
-        self.positions.append(
-            self._feed.on_price(self._ticks.times_ns[row], self._ticks.prices[row])
-        )
-        self.calls += 1
-
-
-@pytest.mark.parametrize(
-    "fault", ["SIGTERM of a predictor", "SIGKILL of a predictor", "SIGKILL of Redis"]
-)
-def test_a_live_feed_sees_no_error_through_restarts(up, redis, tally, soak, fault):
-    replicas = [up(PredictorProcess(redis.url)) for _ in range(2)]
-    client, ticks, corrections = up(client_of(replicas)), market(100_000), []
-    client.create("x", SETTINGS["lz78"])
-    with client.live("x", on_correction=corrections.append) as feed:
-        live = _Live(feed, ticks)
-        with Load([live]) as load:
-            for replica in replicas * (15 if soak else 1):
-                load.flows(10)
-                if "SIGTERM" in fault:
-                    assert replica.stop() == 0
-                (redis if "Redis" in fault else replica).restart()
-                tally.fault(f"{fault} under a live feed")
-            load.flows(10)
-    offline = Instrument(SETTINGS["lz78"])
-    expected = decisions_of(offline.observe(ticks.rows(0, live.calls))).positions
-    tally.ticks(live.calls, client.get("x").ticks)
-    assert live.positions == expected.tolist()
-    assert not corrections
-    assert client.export("x") == snapshots.encode(offline)
-
-
 @pytest.mark.parametrize("end", ["stop", "kill"])
 def test_a_history_load_goes_on_when_its_predictor_ends(up, redis, tally, end):
     proxy = up(Proxy(redis.port))

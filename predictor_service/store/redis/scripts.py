@@ -8,10 +8,10 @@ from predictor_service.store.contract import ENTRY_OVERHEAD, PAGE_BYTES
 SOURCES: list[bytes] = []
 
 
-def _script(*names: str, when_full: bool) -> bytes:
+def _script(*names: str, when_full: bool, writes: bool = True) -> bytes:
     """Register a script and return its hash. `when_full` lets it run on a Redis out of memory."""
     lines = [
-        "#!lua flags=allow-oom" if when_full else "#!lua",
+        f"#!lua flags={'allow-oom' if writes else 'no-writes'}" if when_full else "#!lua",
         f"local PAGE_BYTES, ENTRY_OVERHEAD = {PAGE_BYTES}, {ENTRY_OVERHEAD}",
         *((files(__package__) / "lua" / f"{name}.lua").read_text() for name in names),
     ]
@@ -23,6 +23,7 @@ def _script(*names: str, when_full: bool) -> bytes:
 # snapshots that free its memory.
 APPEND_TICKS = _script("exchange", when_full=False)
 EXCHANGE = _script("exchange", when_full=True)
+HEADS = _script("heads", when_full=True, writes=False)
 STAGE_NEW = _script("stage", when_full=False)
 STAGE_CHECKPOINT = _script("stage", when_full=True)
 BEGIN = _script("install", "begin", when_full=False)

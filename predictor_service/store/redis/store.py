@@ -124,17 +124,17 @@ class RedisStore:
 
     def heads(self, names: Sequence[str], deadline: float) -> list[Reply]:
         keys = [keys_of(name) for name in names]
-        if self._topology.is_cluster or len(keys) == 1:
+        if self._topology.is_cluster:  # It allows a script only one slot.
             commands = [(b"GET", each.head) for each in keys]
             return self._router.run([each.slot for each in keys], commands, deadline, confirm=False)
         wanted = [each.head for each in keys]
         parts = [wanted[at : at + _HEADS_A_COMMAND] for at in range(0, len(keys), _HEADS_A_COMMAND)]
-        reads = [(b"MGET", *part) for part in parts]
+        reads = [(b"EVALSHA", scripts.HEADS, len(part), *part) for part in parts]
         replies = self._router.run([0] * len(parts), reads, deadline, confirm=False)
         found: list[Reply] = []
         for part, reply in zip(parts, replies, strict=True):
             found += reply if type(reply) is list else [reply] * len(part)
-        return found
+        return found if _ONLY_BYTES.issuperset(map(type, found)) else list(map(_reply, found))
 
     def names(self, deadline: float) -> list[str]:
         found: set[bytes] = set()

@@ -86,7 +86,7 @@ class Replicas:
         # The one that failed last comes last.
         self._routes: list[Route] = []
         # These include replicas that have left, for as long as a stream still uses them.
-        self._opened: weakref.WeakSet[Route] = weakref.WeakSet()
+        self._channels = weakref.WeakKeyDictionary[PredictorServiceStub, grpc.Channel]()
         self._table = _Table([])
         if len(connection.addresses) == 1 and self._found:
             self._adopt(self._current_routes())
@@ -99,8 +99,8 @@ class Replicas:
         with self._lock:
             self._closed.set()
             self._surveyed.set()
-            for route in list(self._opened):
-                route.channel.close()
+            for channel in list(self._channels.values()):
+                channel.close()
 
     def route(self, name: str) -> Route:
         """The replica to call about an instrument. For a call about none, give any text."""
@@ -139,7 +139,7 @@ class Replicas:
     def avoid(self, route: Route) -> None:
         """After a failure, call other replicas until this one next says that it is ready."""
         with self._lock:
-            if len(self._routes) > 1 and route in self._routes:
+            if route in self._routes:
                 route.ready = False
                 self._adopt([*(each for each in self._routes if each is not route), route])
 
@@ -168,8 +168,8 @@ class Replicas:
         routes = {route.address: route for route in self._routes if route.address in wanted}
         for address in wanted:
             if address not in routes:
-                routes[address] = Route(self.connection, address)
-                self._opened.add(routes[address])
+                route = routes[address] = Route(self.connection, address)
+                self._channels[route.stub] = route.channel
         return list(routes.values())
 
     def _look_up(self) -> None:
