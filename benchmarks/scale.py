@@ -12,7 +12,8 @@ from queue import SimpleQueue
 from typing import Any
 
 from benchmarks.feeds import check_decision, tick_request
-from benchmarks.figures import Comparison, Figure, Size, Timed, Timing, require
+from benchmarks.figures import Comparison, Figure, Timed, Timing, require
+from benchmarks.live import Bounded
 from benchmarks.rig import SETTINGS, Rig
 from benchmarks.scale_rig import Shipped, cpu_seconds, shipped
 from benchmarks.timing import back_to_back, interleaved, on_schedule, timed
@@ -144,14 +145,11 @@ def one_feed(rig: Rig) -> Iterator[Figure]:
             time.sleep(idle_seconds)
             idle = (cpu_seconds(server.pid) - before) / idle_seconds
         crowd.check(client)
-    yield Size(
-        f"the server's side of one feed for {instruments} instruments",
-        "ticks a second",
-        instruments * messages * ticks_each / seconds,
-        f"measured, {ticks_each} ticks of each in a message; the goal is at least 100,000",
-    )
-    basis = f"measured over {idle_seconds:g} s; the goal is at most 3"
-    yield Size("the server, while that feed is idle", "% of a core", 100 * idle, basis)
+    name = f"the server's side of a feed for {instruments} instruments"
+    rate = instruments * messages * ticks_each / seconds
+    busy = f"{name}, {ticks_each} ticks of each in a message"
+    yield Bounded(busy, "ticks a second", rate, 100_000, at_least=True)
+    yield Bounded(f"{name}, idle", "% of a core", 100 * idle, 3)
 
 
 def three_replicas(rig: Rig) -> Iterator[Figure]:

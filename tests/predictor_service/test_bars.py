@@ -132,3 +132,48 @@ def test_a_bar_is_unavailable_in_time_while_redis_is_frozen_and_then_lands_once(
         assert {type(each) for each in hasty.observe_bar(*bar).values()} == {ticktree.Unavailable}
     assert {each.accepted + each.skipped for each in client.observe_bar(*bar).values()} == {1}
     assert {each.ticks for each in scene.clients[1].list()} == {2}
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"prices": [1.0]}, "prices has 1 rows but instruments has 2"),
+        ({"acknowledged_ticks": [0, 0]}, "acknowledged_generations has 0 rows"),
+        ({"instruments": ["a", "a"]}, "only one batch for each instrument"),
+        ({"instruments": map(str, range(2001))}, "2,000 instruments, not 2,001"),
+    ],
+)
+def test_a_malformed_bar_is_refused_with_its_cause(stub, fields, cause):
+    sound = {"time_ns": MONDAY_NS, "instruments": ["a", "b"], "prices": [1.0, 2.0]}
+    with pytest.raises(grpc.RpcError, match=cause):
+        stub.ObserveBar(pb.ObserveBarRequest(**sound | fields))
+
+
+def test_a_bar_has_the_results_that_batches_have(client, name):
+    twin = f"{name}-twin"
+    for each in (name, twin):
+        client.create(each, SETTINGS[0])
+    ticks = awkward_ticks(1, 150)
+    for time_ns, price in zip(ticks.times_ns.tolist(), ticks.prices.tolist(), strict=True):
+        in_bar = client.observe_bar(time_ns, {"unknown": 1.0, name: price})
+        assert in_bar[name] == client.observe(twin, time_ns, price)
+        assert type(in_bar["unknown"]) is ticktree.NotFound
+    assert client.observe_bar(MONDAY_NS, {}) == {}
+
+
+def test_a_new_replica_loads_all_before_it_is_ready_and_damage_spares_the_others(scene):
+    scene.clients[0].observe_bar(MONDAY_NS, dict.fromkeys(NAMES, 100.0))
+    with scene.redis.client() as redis:
+        redis.delete(keys_of("I3").snapshot)
+        snapshot = keys_of("I40").snapshot
+        redis.hset(snapshot, redis.hget(snapshot, "ticket") + b":0", "nonsense")
+    with (
+        harness.predictor(scene.redis.url, "--metric-instruments", "0") as server,
+        ticktree.Predictor(server.address, timeout=60) as client,
+    ):
+        harness.eventually(server.ready)
+        assert server.metric("ticktree_cached_instruments") == len(NAMES) - 2
+        results = client.observe_bar(MONDAY_NS + 2 * MINUTE, dict.fromkeys(NAMES, 100.1))
+        assert server.metric("ticktree_reloads_total") == len(NAMES) - 2
+    assert {type(results.pop(name)) for name in ("I3", "I40")} == {ticktree.DataLoss}
+    assert {each.accepted for each in results.values()} == {1}
