@@ -24,7 +24,7 @@ from predictor_service.core.forecasting import Tree, choose, commit, look_ahead,
 from predictor_service.core.models import registry as models
 from predictor_service.core.models.contract import Nodes
 from predictor_service.core.records import EARLIEST
-from predictor_service.core.sessions import closed_until, flat_from, pass_time
+from predictor_service.core.sessions import closed_until, flat_from, pass_time, reopens
 from predictor_service.core.styles import registry as styles
 from predictor_service.core.styles.contract import Outlook
 from predictor_service.core.symbols import (
@@ -143,6 +143,7 @@ def _accept(
         bid, ask = float_at(batch, BIDS, row), float_at(batch, ASKS, row)
         price, has_real_quote = quotes.price_of(rule, feed, price, bid, ask)
 
+    feed.paused |= reopens(timetable, feed, time_ns)
     held = 0 if pass_time(rule, timetable, feed, time_ns) else side_of(decision.position)
     decision.control = Control.NONE.value
     told = float_at(batch, HELD, row)

@@ -47,6 +47,16 @@ def closed_until(rule: Record, changes: Changes, time_ns: int) -> tuple[bool, in
 
 
 @step
+def reopens(changes: Changes, feed: Record, time_ns: int) -> bool:
+    """Whether the exchange has opened since the last tick. Ask before `pass_time`."""
+    if feed.hours_until <= time_ns:
+        for row in range(_row_at(changes, feed.decision.time_ns), _row_at(changes, time_ns)):
+            if changes[row, OFFSET] == SHUT:
+                return True
+    return False
+
+
+@step
 def pass_time(rule: Record, changes: Changes, feed: Record, time_ns: int) -> bool:
     """Bring the feed's hours up to a time. Returns whether a close came on the way."""
     came = False

@@ -9,6 +9,7 @@ from tests.predictor_service.markets import bars, rising
 from ticktree.decisions import Control
 from ticktree.durations import MINUTE
 from ticktree.errors import InvalidInput
+from ticktree.ticks import Ticks
 
 # Simulated prices, each minute of Thanksgiving week. Thursday is a holiday, and Friday a half day.
 WEEK = bars(rising(7 * 1440), new_york("2024-11-25 00:00"))
@@ -77,3 +78,17 @@ def test_loading_and_halting_never_ask_the_package_and_an_update_does(monkeypatc
 def test_a_margin_that_leaves_no_session_is_refused():
     with pytest.raises(InvalidInput, match="No session of XNYS"):
         follower(calendar="XNYS", bar="1d")
+
+
+def test_the_move_into_an_opening_is_not_learned():
+    # Every move within a session is up, and each session opens far lower.
+    times = [
+        new_york(f"2024-11-{day} 09:30") + minute * MINUTE
+        for day in CLOSES
+        for minute in range(200)
+    ]
+    instrument = follower(calendar="XNYS")
+    got = decisions_of(instrument.observe(Ticks.of(times, [*range(400, 600)] * len(CLOSES))))
+    scores = instrument.describe().lifetime_scores
+    assert (scores.moves, scores.share_down) == (199 * len(CLOSES), 0)
+    assert set(got.positions[1:]) == {1}
