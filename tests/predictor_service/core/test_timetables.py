@@ -91,4 +91,4 @@ def test_the_move_into_an_opening_is_not_learned():
     got = decisions_of(instrument.observe(Ticks.of(times, [*range(400, 600)] * len(CLOSES))))
     scores = instrument.describe().lifetime_scores
     assert (scores.moves, scores.share_down) == (199 * len(CLOSES), 0)
-    assert set(got.positions[1:]) == {1}
+    assert got.positions.tolist() == [0, 0] + [1] * (len(times) - 2)
