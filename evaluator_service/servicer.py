@@ -21,7 +21,7 @@ from ticktree.results import standing
 from ticktree.v1 import evaluator_pb2 as pb
 from ticktree.wire import evaluator as messages
 from ticktree.wire.evaluations import evaluation_pages, questions_from_proto
-from ticktree.wire.portfolios import account_from_proto, portfolio_values, total_values
+from ticktree.wire.portfolios import account_from_proto, portfolio_values
 
 
 class EvaluatorServicer:
@@ -113,7 +113,9 @@ class _ManyMarkets:
         tracked = self._tracked
         self._add(request)
         shown.totals, shown.samples = tracked.running_totals(), tracked.samples
-        reply = pb.TrackResponse(samples=tracked.samples, totals=map(total_values, shown.totals))
+        reply = pb.TrackResponse(
+            samples=tracked.samples, totals=map(messages.result_values, shown.totals)
+        )
         if request.with_reports:
             reports, portfolios = tracked.reports(self._criteria)
             reply.MergeFrom(

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from ticktree.durations import DAY, SECOND, WEEK, format_duration, parse_duration
 from ticktree.errors import InvalidInput
 from ticktree.settings import Model, Settings, Style
+from ticktree_lab.settings_files import Options
 
-Options = dict[str, Any]
 # (a, b), or (None, None) for thresholds that a warm-up measures.
 Thresholds = tuple[float | None, float | None]
 

@@ -14,14 +14,14 @@ from ticktree_lab.backtesting.series import TickSeries
 from ticktree_lab.evaluation import rank
 from ticktree_lab.tuning.grid import SEARCHED, chosen_options
 
-Method = Literal["walk-forward", "cross-validation"]
+SearchMethod = Literal["walk-forward", "cross-validation"]
 
 # One-sided, at the level of the tests of luck.
 LEAST_T_STATISTIC = NormalDist().inv_cdf(1 - SIGNIFICANCE)
 
 
 @dataclass(frozen=True)
-class Section:
+class SearchSection:
     """What a candidate made on each market in one section of the search, counted from 1.
 
     In a walk forward it is the candidate rated first on the sections before.
@@ -62,11 +62,11 @@ class FinalStretch:
 class Tuning:
     """`search` has every candidate's reports on the search stretch, and their rating."""
 
-    method: Method
+    method: SearchMethod
     candidates: dict[str, Settings]
     chosen: str
     search: Evaluation
-    sections: list[Section]
+    sections: list[SearchSection]
     period_ns: int
     luck: Luck
     final: dict[str, FinalStretch]

@@ -25,7 +25,7 @@ from ticktree_lab.backtesting.series import COLUMNS, TickSeries
 from ticktree_lab.evaluation import evaluate, rank
 from ticktree_lab.tuning.explained import ExplainedTuning
 from ticktree_lab.tuning.grid import Grid, chosen_options, label, unsearched
-from ticktree_lab.tuning.results import FinalStretch, Method, Section
+from ticktree_lab.tuning.results import FinalStretch, SearchMethod, SearchSection
 from ticktree_lab.tuning.stretch import SECTIONS, Rules, Score, Stretch
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ _MOST_JOB_POSITIONS = 50_000_000
 # Each market's scores, by candidate.
 Scores = dict[str, dict[str, Score]]
 # The candidates of one bar size and one pair of thresholds: a list of variants for each model.
-Group = list[list[Settings]]
+RunGroup = list[list[Settings]]
 Progress = Callable[[float], None]
 
 
@@ -62,7 +62,7 @@ def tune(
     models: Iterable[str] | str | None = None,
     styles: Iterable[str] | str | None = None,
     epsilons: Iterable[float] | str | None = None,
-    method: Method = "walk-forward",
+    method: SearchMethod = "walk-forward",
     holdout: float = 0.2,
     settings: Settings | None = None,
     markets: Mapping[str, Costs] | None = None,
@@ -81,7 +81,7 @@ def tune(
     `on_progress` hears the share of the search that is done.
     """
     _check(method, holdout, seed, workers)
-    columns = {name: options.pop(name, None) for name in (*COLUMNS, "name")}
+    columns = {name: options.pop(name, None) for name in (*COLUMNS, "name", "day_end")}
     whole = markets_of(prices, times, columns)
     options = overlay(unsearched(chosen_options(settings)) if settings else {}, options)
     shared = Settings.from_options(**options | {"style": "aggressive"}).costs
@@ -137,8 +137,8 @@ def tune(
 
 
 def _check(method: str, holdout: float, seed: int, workers: int | None) -> None:
-    if method not in get_args(Method):
-        raise InvalidInput(f"method must be {' or '.join(get_args(Method))}, not {method!r}.")
+    if method not in get_args(SearchMethod):
+        raise InvalidInput(f"method must be {' or '.join(get_args(SearchMethod))}, not {method!r}.")
     if not (isinstance(holdout, Real) and 0 < holdout < 1):
         raise InvalidInput(f"holdout must be a fraction between 0 and 1, not {holdout!r}.")
     for name, value, least in (
@@ -174,7 +174,7 @@ def _samplings(
     return dict(zip(bars, found, strict=True))
 
 
-def _groups(grid: Grid, bars: Sequence[int], stretches: list[Stretch]) -> Iterator[Group]:
+def _groups(grid: Grid, bars: Sequence[int], stretches: list[Stretch]) -> Iterator[RunGroup]:
     for bar_ns in bars:
         moves = [each.early_moves(bar_ns, grid.base.unit) for each in stretches]
         for pair in grid.thresholds_for(moves):
@@ -185,7 +185,7 @@ def _score(
     pool: Executor,
     workers: int,
     stretches: list[Stretch],
-    groups: list[Group],
+    groups: list[RunGroup],
     on_progress: Progress,
 ) -> Scores:
     # Booking many candidates at once is quicker, so the jobs are as few as keep every core busy.
@@ -201,7 +201,7 @@ def _score(
     return scores
 
 
-def _jobs(stretch: Stretch, groups: list[Group], fewest: int) -> list[_Job]:
+def _jobs(stretch: Stretch, groups: list[RunGroup], fewest: int) -> list[_Job]:
     """Share a market's runs out evenly, among more jobs if a job would take too much memory."""
     runs, ticks = [run for group in groups for run in group], len(stretch.series.ticks.prices)
     candidates = sum(map(len, runs))
@@ -245,7 +245,7 @@ def _first(rating: Rating) -> str:
 
 def _sections(
     scores: Scores, candidates: Iterable[str], chosen: str, rules: Rules
-) -> Iterator[Section]:
+) -> Iterator[SearchSection]:
     for done in range(0 if rules.cross_validate else 1, SECTIONS):
         name = chosen
         if not rules.cross_validate:
@@ -254,7 +254,7 @@ def _sections(
         for market, own in scores.items():
             so_far = [0.0, *(report.net_profit for report in own[name].reports)]
             profits[market] = so_far[done + 1] - so_far[done]
-        yield Section(done + 1, name, profits)
+        yield SearchSection(done + 1, name, profits)
 
 
 def _final(series: TickSeries, first_row: int, settings: Settings, rules: Rules) -> FinalStretch:

@@ -11,7 +11,7 @@ from ticktree.client.evaluator_track import (
     BY_APPROACH,
     SCALARS,
     BaseTracker,
-    MarketTerms,
+    TrackedTerms,
     are_scalars,
     by_name,
     is_named,
@@ -26,10 +26,10 @@ from ticktree.v1 import evaluator_pb2 as pb
 from ticktree.v1.evaluator_pb2_grpc import EvaluatorServiceStub
 from ticktree.wire import columns as wire_columns
 from ticktree.wire import evaluator as messages
-from ticktree.wire.portfolios import account_to_proto, portfolio_from_proto, read_fields
+from ticktree.wire.portfolios import account_to_proto, portfolio_from_proto
 
 # The markets' names, or a mapping from each name to the market's costs or to all its terms.
-TrackedMarkets: TypeAlias = Iterable[str] | Mapping[str, Costs | MarketTerms]
+TrackedMarkets: TypeAlias = Iterable[str] | Mapping[str, Costs | TrackedTerms]
 
 _MARKET: Key = ("market", None)
 _REQUEST_BYTES = 3 * 2**20
@@ -84,7 +84,7 @@ class PortfolioTracker(BaseTracker):
     @property
     def totals(self) -> list[RunningTotal]:
         """Each approach's total of the samples counted so far, for each currency kept apart."""
-        return [read_fields(RunningTotal, total) for total in self._stream.reply.totals]
+        return [messages.read_result(RunningTotal, total) for total in self._stream.reply.totals]
 
     def add(self, prices: Any, positions: Any = None, **columns: Any) -> list[RunningTotal]:
         """Count samples of any of the markets, and return the totals. After an error, none counts.

@@ -39,7 +39,7 @@ BY_APPROACH = ("positions", "fills")
 _COLUMNS = frozenset(("prices", *BY_APPROACH, *OPTIONAL_COLUMNS))
 
 
-class MarketTerms(TypedDict, total=False):
+class TrackedTerms(TypedDict, total=False):
     """The terms of a tracked market. `Dataset` explains each."""
 
     costs: Costs
@@ -53,7 +53,7 @@ class MarketTerms(TypedDict, total=False):
     spread_charged: bool
 
 
-class TrackOptions(MarketTerms, total=False):
+class TrackOptions(TrackedTerms, total=False):
     """`approaches` defaults to one, and `checkpoint` is that of a tracker to go on from."""
 
     approaches: tuple[str, ...] | list[str]

@@ -2,14 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 from ticktree.challenges import Challenge
 from ticktree.fills import JoinedFills
 from ticktree.options import EvaluationPlan, Questions
 from ticktree.portfolios import Portfolio
 from ticktree.results import Evaluation, Luck
-from ticktree.v1 import challenge_pb2
 from ticktree.v1 import evaluator_pb2 as pb
 from ticktree.wire import columns
 from ticktree.wire import evaluator as messages
@@ -18,7 +16,6 @@ from ticktree.wire.portfolios import (
     account_to_proto,
     portfolio_from_proto,
     portfolio_values,
-    read_fields,
 )
 
 # Declarations, and portfolios, share a message up to about this size.
@@ -92,9 +89,7 @@ def evaluation_pages(evaluation: Evaluation) -> Iterator[pb.EvaluateResponse]:
     for reports in messages.in_pages(map(messages.report_values, evaluation.reports)):
         yield pb.EvaluateResponse(reports=reports, rating=next(ratings, None), luck=next(luck, []))
     yield from _portfolio_pages(evaluation.portfolios)
-    for challenges in messages.in_pages(
-        challenge_pb2.Challenge(**asdict(c)) for c in evaluation.challenges
-    ):
+    for challenges in messages.in_pages(map(messages.result_values, evaluation.challenges)):
         yield pb.EvaluateResponse(challenges=challenges)
 
 
@@ -104,5 +99,5 @@ def evaluation_from_pages(pages: Sequence[pb.EvaluateResponse]) -> Evaluation:
         messages.rating_from_pages(pages),
         [messages.read_result(Luck, luck) for page in pages for luck in page.luck],
         [portfolio_from_proto(each) for page in pages for each in page.portfolios],
-        [read_fields(Challenge, each) for page in pages for each in page.challenges],
+        [messages.read_result(Challenge, each) for page in pages for each in page.challenges],
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
+from functools import cache
 from itertools import islice, zip_longest
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -13,12 +14,10 @@ from ticktree.errors import InvalidInput, LimitExceeded
 from ticktree.fills import JoinedFills
 from ticktree.results import (
     Condition,
-    Luck,
     OpenTrade,
     RatedApproach,
     Rating,
     Report,
-    Result,
     standing,
 )
 from ticktree.v1 import evaluator_pb2 as pb
@@ -27,7 +26,6 @@ from ticktree.wire.columns import Parts
 from ticktree.wire.costs import costs_from_proto, costs_to_proto
 
 T = TypeVar("T")
-R = TypeVar("R", bound=Result)
 
 # So many reports with the longest names, and their ratings, fit in gRPC's default of 4 MiB.
 _PAGE = 500
@@ -177,28 +175,32 @@ def in_pages(items: Iterable[T]) -> Iterator[list[T]]:
         yield page
 
 
-def _layout(kind: Any) -> tuple[list[str], Any, list[tuple[int, str]]]:
-    """A result's field names, a getter of them all, and the places of those that may be absent."""
+@cache
+def _field_getter(kind: Any) -> tuple[list[str], Any]:
+    """A result's field names, and a getter of them all."""
     names = [field.name for field in fields(kind)]
-    described = pb.DESCRIPTOR.message_types_by_name[kind.__name__].fields_by_name
-    optional = [(place, name) for place, name in enumerate(names) if described[name].has_presence]
-    return names, attrgetter(*names), optional
+    return names, attrgetter(*names)
 
 
-_LAYOUTS: dict[type[Result], Any] = {
-    kind: _layout(kind) for kind in (Report, Condition, OpenTrade, Rating, RatedApproach, Luck)
-}
+@cache
+def _optional_fields(kind: Any, message_kind: Any) -> list[tuple[int, str]]:
+    """The places and names of a result's fields that may be absent."""
+    described = message_kind.DESCRIPTOR.fields_by_name
+    names = enumerate(_field_getter(kind)[0])
+    return [(place, name) for place, name in names if described[name].has_presence]
 
 
-def result_values(result: Result) -> Any:
-    names, getter, _ = _LAYOUTS[type(result)]
+def result_values(result: Any) -> Any:
+    """A dataclass as the dictionary that protobuf builds the message of the same fields from."""
+    names, getter = _field_getter(result.__class__)
     return dict(zip(names, getter(result), strict=True))
 
 
-def read_result(kind: type[R], message: Any) -> R:
-    _, getter, optional = _LAYOUTS[kind]
-    values = list(getter(message))
-    for place, name in optional:
+def read_result(kind: type[T], message: Any) -> T:
+    """A dataclass from the message of the same fields, of which an unset one is `None`."""
+    dataclass: Any = kind
+    values = list(_field_getter(dataclass)[1](message))
+    for place, name in _optional_fields(dataclass, message.__class__):
         if not message.HasField(name):
             values[place] = None
     return kind(*values)

@@ -125,6 +125,15 @@ def test_decades_are_tested_for_luck_by_the_day():
     assert "before costs" in result.verdict
 
 
+def test_the_days_of_a_search_end_where_the_caller_says():
+    times = 19_000 * DAY + np.add.outer(2 * DAY * np.arange(100), DAY // 200 * np.arange(150, 250))
+    days = [
+        tune(PRICES, times.ravel(), bar="0", threshold_bps=2, day_end=end).luck.days
+        for end in ("00:00", "12:00")
+    ]
+    assert days == [160, 80]
+
+
 def test_threads_and_a_server_change_no_answer(planted, evaluator_address):
     shares = []
     alone = tune(PRICES, TIMES, cost_bps=1, workers=1, on_progress=shares.append, **SMALL)
