@@ -27,6 +27,8 @@ from ticktree.wire.predictor import MAX_BATCHES, decision_from_proto, error_of
 CONTACT_SECONDS = 1.0
 # With every column, these keep what is sent at once under 1 MiB.
 _MOST_TICKS_A_ROUND, _MOST_MESSAGES_A_ROUND = 8192, 256
+# A batch costs far more than a tick, so a round of many batches is followed by a longer rest.
+_REST_SECONDS_A_BATCH = 50e-6
 _BAD_PRINT_WARNING_SECONDS = 10.0
 
 _logger = logging.getLogger("ticktree")
@@ -51,7 +53,7 @@ class Exchange:
         self.unheard = set(targets.instruments.values())
         # Those whose copy was dropped, or that have had none.
         self.without_copy = dict.fromkeys(targets.instruments.values())
-        self.confirmed_at = monotonic()
+        self.confirmed_at = self._rests_until = monotonic()
 
     def begin_again(self) -> None:
         """For a new stream, which must name every instrument and repeat what had no reply."""
@@ -63,11 +65,12 @@ class Exchange:
         working = [each for each in targets.instruments.values() if not each.failure]
         self.unheard = set(working)
         targets.due = dict.fromkeys(sorted(working, key=lambda each: not each.queue))
+        targets.is_urgent = True
 
     def next_round(self) -> list[pb.ObserveRequest]:
         """One request, or more where an instrument's ticks do not all have the same columns."""
         due = self._targets.due
-        if self._in_flight or not due:
+        if self._in_flight or not (self._targets.is_urgent or monotonic() >= self._rests_until):
             return []
         requests: list[pb.ObserveRequest] = []
         instruments, room = list(due)[:MAX_BATCHES], _MOST_TICKS_A_ROUND
@@ -102,7 +105,11 @@ class Exchange:
         targets, results = self._targets, response.results
         if response.pushed:
             for result in results:
-                self._settle(targets.instruments[result.instrument], [], result)
+                instrument = targets.instruments[result.instrument]
+                if targets.lost:  # Only a reply may bring a position back.
+                    self.ask_again(instrument)
+                else:
+                    self._settle(instrument, [], result)
         else:
             sent = self._in_flight[0]
             for place, result in zip(range(len(sent)), results, strict=True):
@@ -110,6 +117,7 @@ class Exchange:
                 self._settle(instrument, ticks, result)
                 ticks.clear()  # They must not be sent again if a later result is an error.
             self._in_flight.popleft()
+            self._rests_until = monotonic() + _REST_SECONDS_A_BATCH * len(sent)
         # A heartbeat shows that the store can be read, but not that it takes ticks.
         if not (self.unheard or (response.pushed and self._in_flight)):
             self.confirmed_at = monotonic()
@@ -117,6 +125,13 @@ class Exchange:
             targets.lost, targets.rejection = False, None
         if targets.is_urgent and targets.due:
             targets.wake_sender()
+
+    def ask_again(self, instrument: LiveInstrument) -> None:
+        """The feed counts as confirmed only once this instrument has had another result."""
+        if not instrument.failure:
+            self.unheard.add(instrument)
+            self._targets.due[instrument] = None
+            self._targets.send_now()
 
     def _settle(self, instrument: LiveInstrument, ticks: list[Tick], result: pb.Result) -> None:
         if instrument.failure:
@@ -156,7 +171,7 @@ class Exchange:
             return
         decision = decision_from_proto(result.decision)
         # With no tick in the batch, the decision is as of the server's clock, so it may differ.
-        if copy and count and decision != copy.model.decision():
+        if copy and count and decision != copy.current().decision():
             copy = self._drop_copy(instrument)
         outdated = instrument.predates_own_change(result.generation, decision.revision)
         if outdated and instrument.own_halt:
@@ -164,14 +179,13 @@ class Exchange:
         if is_latest:
             instrument.flat_from_ns = result.flat_from_ns or MOST_NS
             targets.decide(instrument, decision, awaited=instrument.waiters > 0 and count > 0)
-            wanted = not outdated and (not copy or len(targets.instruments) == 1)
-            has_trigger = wanted and result.HasField("trigger")
+            has_trigger = not outdated and result.HasField("trigger")
             instrument.trigger = Trigger(result.trigger, decision) if has_trigger else None
         elif decision.control == Control.HALT:
             targets.decide(instrument, decision)  # Any other gives way to the later ticks' replies.
 
     def _decide_by_copy(self, instrument: LiveInstrument, copy: Copy) -> None:
-        instrument.flat_from_ns = copy.model.flat_from_ns
+        instrument.flat_from_ns = copy.current().flat_from_ns
         self._targets.decide(instrument, copy.model.decision(), awaited=instrument.waiters > 0)
 
     def _drop_copy(self, instrument: LiveInstrument) -> Copy | None:

@@ -36,7 +36,7 @@ class LiveInstrument:
     decision_is_due: bool = False
     flat_from_ns: int = MOST_NS
 
-    # What answers a tick at once. With neither, the tick waits for the server.
+    # What answers a tick at once. A trigger is the quicker. With neither, the tick waits.
     copy: Copy | None = None
     trigger: Trigger | None = None
     # While a copy is being fetched, what has been stored since it was asked for.
@@ -77,7 +77,7 @@ class LiveInstrument:
     def decision(self) -> Decision:
         if self.known_decision is None:
             assert self.copy is not None
-            self.known_decision = self.copy.model.decision()
+            self.known_decision = self.copy.current().decision()
         return self.known_decision
 
     def drop_copy(self) -> None:
@@ -118,7 +118,7 @@ class LiveInstrument:
         # The copy skips those that it already has.
         for tick in [*(tick for each in stored for tick in each.ticks), *unsettled]:
             try:
-                copy.model.observe(tick.time_ns, tick.price, tick.sequence, tick.values, MOST_NS)
+                copy.apply(tick)
             except InvalidInput:
                 return False
         self.copy, self.trigger = copy, None

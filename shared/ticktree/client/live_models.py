@@ -9,7 +9,7 @@ from importlib.metadata import entry_points
 from typing import Protocol
 
 from ticktree.client.connection import Connection
-from ticktree.client.live_ticks import TickValues
+from ticktree.client.live_ticks import MOST_NS, Tick, TickValues
 from ticktree.client.watchdog import Watchdog
 from ticktree.decisions import Decision
 from ticktree.errors import Unsupported
@@ -62,6 +62,18 @@ class Copy:
     model: Model
     generation: int
     ticks: int
+    # A tick that a trigger has answered, and that the model has yet to see.
+    deferred: Tick | None = None
+
+    def current(self) -> Model:
+        """The model, once it has seen every tick."""
+        if tick := self.deferred:
+            self.deferred = None
+            self.apply(tick)
+        return self.model
+
+    def apply(self, tick: Tick) -> None:
+        self.model.observe(tick.time_ns, tick.price, tick.sequence, tick.values, MOST_NS)
 
     def follows(self, result: pb.Result) -> bool:
         """Move on to a result, unless the log has held something beside this feed's ticks."""

@@ -32,7 +32,7 @@ from ticktree.errors import (
 from ticktree.instruments import InstrumentInfo
 from ticktree.v1 import predictor_pb2 as pb
 
-# The longest that a tick which a copy answered waits to be sent.
+# How often the sender looks for ticks that a copy has answered.
 _SEND_SECONDS = 0.005
 _WATCH_SECONDS = 0.05
 # A stream that has been silent this long is given up for a new one.
@@ -45,8 +45,8 @@ _BEHIND_SECONDS = 2.0
 _LAST_FLUSH_SECONDS = 2.0
 
 FORKED = (
-    "A client and its live feeds do not survive a fork. Open them in the child process, before "
-    "which the parent must have opened none; or start the child by 'spawn'."
+    "A client and its live feeds do not survive a fork. Start the child process by 'spawn', and "
+    "open a client there."
 )
 
 _logger = logging.getLogger("ticktree")
@@ -127,8 +127,8 @@ class Session:
             self.wait(lambda: not self._exchange.unheard or bool(self.targets.rejection))
             self.end_flush(not self._exchange.unheard)
             for instrument in self.targets.instruments.values():
-                if not (self._why_triggers or self.stopped.is_set()):
-                    self._fetch(instrument)
+                if self._why_triggers or self.stopped.is_set() or not self._fetch(instrument):
+                    break
             if not self._why_triggers:
                 self._start(self._keep_copies)
             # Compiling may have kept the stream's threads from the interpreter.
@@ -259,6 +259,8 @@ class Session:
         with targets.lock:
             self._wake, self._heard_at = wake, monotonic()
             targets.wake_sender = lambda: wake.put(None)
+            if targets.lost:  # The last stream may have brought only some positions back.
+                self._go_flat()
             self._exchange.begin_again()
         try:
             self._route, metadata = self._replicas.route(self._routed_by), self.connection.metadata
@@ -320,12 +322,8 @@ class Session:
         targets = self.targets
         targets.lost, targets.trusted_until = True, 0.0
         for instrument in targets.instruments.values():
-            if not instrument.failure:
-                targets.go_flat(instrument, Control.NO_CONTACT)
-                # Only a result of its own brings its position back.
-                self._exchange.unheard.add(instrument)
-                targets.due[instrument] = None
-        targets.send_now()
+            targets.go_flat(instrument, Control.NO_CONTACT)
+            self._exchange.ask_again(instrument)
         targets.notify()
 
     def _keep_copies(self) -> None:
@@ -337,13 +335,15 @@ class Session:
                 if is_due and not self._why_triggers:
                     self._fetch(instrument)
 
-    def _fetch(self, instrument: LiveInstrument) -> None:
+    def _fetch(self, instrument: LiveInstrument) -> bool:
+        """Returns whether the server gave a model."""
         with self.targets.lock:
             instrument.since_fetch = []
         try:
             copy = fetch_copy(self._route.stub, self.connection, instrument.name)
             with self.targets.lock:
                 self._exchange.install(instrument, copy)
+            return True
         except TicktreeError as error:
             if self._insists and not self._is_open:
                 raise
@@ -359,6 +359,7 @@ class Session:
                 instrument.since_fetch = None
             if self._is_open:
                 instrument.fetch_from = monotonic() + _REFETCH_SECONDS
+        return False
 
 
 _sessions: set[Session] = set()

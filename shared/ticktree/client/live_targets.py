@@ -91,16 +91,30 @@ class Targets:
             now, now_ns = monotonic(), clock_ns()
             trusted, is_news = now < self.trusted_until, True
             sequence = instrument.sequence + 1 if time_ns == instrument.last_ns else 0
-            position: float | None = None
-            if copy := instrument.copy:
-                model = copy.model
+            tick = _named(Tick, (time_ns, price, sequence, values, now))
+            copy, trigger, position = instrument.copy, instrument.trigger, None
+            if trigger and trusted and not (values and "rebase" in values):
+                if trigger.time_ns <= time_ns < trigger.valid_from_ns:
+                    # Only the first tick of a bar counts.
+                    position, is_news = trigger.held, False
+                elif (
+                    level := trigger.deciding_price(price, values) if values else price
+                ) is not None:
+                    position = trigger.position_after(time_ns, sequence, level)
+                    if position is not None and copy:
+                        copy.deferred, instrument.known_decision = tick, None
+                        instrument.old_here = 0
+                    elif position is not None:
+                        instrument.decision_is_due = True
+            if position is None and copy:
+                model = copy.current() if copy.deferred else copy.model
                 older = model.skipped_older
                 if not trusted:
                     instrument.known_decision = instrument.decision
                 if model.observe(time_ns, price, sequence, values, now_ns + CLOCK_TOLERANCE_NS):
                     instrument.old_here = 0
                 elif model.skipped_older == older:
-                    is_news = not trusted  # Only the first tick of a bar counts.
+                    is_news = not trusted
                 else:
                     instrument.old_here += 1
                     trusted = trusted and instrument.old_here < MOST_OLD_TICKS
@@ -108,16 +122,10 @@ class Targets:
                 if trusted:
                     position, instrument.flat_from_ns = model.position, model.flat_from_ns
                     instrument.known_decision = None
-            elif trusted and (trigger := instrument.trigger) and "rebase" not in values:
-                if trigger.time_ns <= time_ns < trigger.valid_from_ns:
-                    position, is_news = trigger.held, False
-                elif (deciding := trigger.deciding_price(price, values)) is not None:
-                    position = trigger.position_after(time_ns, sequence, deciding)
-                    instrument.decision_is_due = position is not None
             if time_ns >= instrument.last_ns:
                 instrument.last_ns, instrument.sequence = time_ns, sequence
             if is_news:
-                instrument.queue.append(_named(Tick, (time_ns, price, sequence, values, now)))
+                instrument.queue.append(tick)
                 instrument.trigger, self.due[instrument] = None, None
                 instrument.taken += 1
                 self.unsettled += 1
@@ -150,7 +158,7 @@ class Targets:
 
     def _trigger_of_copy(self, instrument: LiveInstrument) -> Trigger | None:
         with self.lock:
-            if (copy := instrument.copy) and (levels := copy.model.trigger()):
+            if (copy := instrument.copy) and (levels := copy.current().trigger()):
                 instrument.trigger = Trigger(levels, copy.model.decision())
             return instrument.trigger
 
