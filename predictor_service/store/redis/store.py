@@ -129,7 +129,7 @@ class RedisStore:
             return self._router.run([each.slot for each in keys], commands, deadline, confirm=False)
         wanted = [each.head for each in keys]
         parts = [wanted[at : at + _HEADS_A_COMMAND] for at in range(0, len(keys), _HEADS_A_COMMAND)]
-        reads = [(b"EVALSHA", scripts.HEADS, len(part), *part) for part in parts]
+        reads: list[Command] = [(b"EVALSHA", scripts.HEADS, len(part), *part) for part in parts]
         replies = self._router.run([0] * len(parts), reads, deadline, confirm=False)
         found: list[Reply] = []
         for part, reply in zip(parts, replies, strict=True):
