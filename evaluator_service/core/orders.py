@@ -43,12 +43,16 @@ def orders_of_positions(
             taken[row] = _without_dust(taken[row], held[row], largest)
             largest = larger(abs(taken[row]), largest)
 
+    for row in range(len(positions)):  # Flags first, as they are found many at a time.
+        out.order_rows[row] = taken[row] != held[row]
     orders = 0
     for row in range(len(positions)):
+        flag = out.order_rows[row]
         out.order_rows[np.uint64(orders)] = row
-        orders += taken[row] != held[row]
+        orders += flag
     for order in range(orders):
         out.targets[order] = taken[np.uint64(out.order_rows[order])]
+    for order in range(orders):
         out.order_prices[order], out.order_fees[order] = np.nan, 0.0
     for order in range(orders if len(fill_prices) else 0):
         out.order_prices[order] = fill_prices[out.order_rows[order]]

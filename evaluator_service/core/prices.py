@@ -72,11 +72,8 @@ def _beyond_rounding(move: float, price: float) -> float:
 def _read_calm_prices(prices: Floats, previous: float, bounce: Record, terms: UnitTerms) -> bool:
     """The same as `read_prices` where it learns nothing, but only if no move might be wild."""
     rows, usual, suspects = len(prices), usual_move(bounce), 0
-    half_spread, reversion, wild = (
-        bounce.half_spread,
-        bounce.reversion,
-        WILD_MOVES * bounce.usual_move,
-    )
+    half_spread, reversion = bounce.half_spread, bounce.reversion
+    wild = WILD_MOVES * bounce.usual_move
     terms.moves[0] = prices[0] - previous
     for row in range(rows - 1):
         terms.moves[row + 1] = prices[row + 1] - prices[row]
@@ -88,8 +85,9 @@ def _read_calm_prices(prices: Floats, previous: float, bounce: Record, terms: Un
         return False
     for row in range(rows):
         terms.half_spreads[row], terms.reversions[row] = half_spread, reversion
+    for row in range(rows):
         terms.last_moves[row] = clip(terms.directions[row], usual) + 0.0
-    # As integers, the moves are chosen between without a branch.
+    # A move of zero keeps the one before. As integers, they are chosen between without a branch.
     words, last = terms.last_moves.view(np.int64), np.float64(bounce.last_move).view(np.int64)
     for row in range(rows):
         last = words[row] | (last & -np.int64(words[row] == 0))
@@ -110,8 +108,9 @@ def read_prices(
     previous = market.last_price if market.samples else prices[0]
     row, is_rebased = np.uint64(0), len(rebase) > 0
     is_learning = market.samples < STUDIED_SAMPLES or market.samples // STRETCH % STUDY_PERIOD == 0
-    is_plain = not (is_learning or is_rebased)
-    if is_plain and _read_calm_prices(prices[:rows], previous, bounce, terms):
+    if not (is_learning or is_rebased) and _read_calm_prices(
+        prices[:rows], previous, bounce, terms
+    ):
         return rows
     while np.int64(row) < rows:
         recent, usual, due = recent_of(bounce), usual_move(bounce), renewal(bounce)
@@ -126,11 +125,8 @@ def read_prices(
                 if is_last and last == UNDECIDED:
                     rows = int(np.int64(row))
                     break
-                if (
-                    last == TAKEN_BACK
-                    if is_last
-                    else comes_back(previous, price, prices[row + _ONE])
-                ):
+                is_back = not is_last and comes_back(previous, price, prices[row + _ONE])
+                if is_back or (is_last and last == TAKEN_BACK):
                     price, move = previous, 0.0
                     market.wild_prices += 1
             real_move = _beyond_rounding(move, price)
