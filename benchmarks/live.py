@@ -22,7 +22,7 @@ from ticktree.client.live import LiveFeed
 from ticktree.settings import Settings
 from ticktree.ticks import Ticks
 
-# The default model. This style changes its position on real prices all the time.
+# The default model. Unlike the default style, this one holds a position on real prices.
 TRADING = Settings.from_options(style="aggressive", threshold_bps=0.01)
 
 _CALLS_A_ROUND = 250
@@ -95,9 +95,9 @@ def _replay(rig: Rig, client: ticktree.Predictor, burst: Burst, embedded: bool) 
             burst.due,
         )
     changes = _check(client, name, burst.history, ticks, told)
-    require(changes, "the position changed")
+    require(any(told), "a position was held")
     way = "embedded" if embedded else "by triggers"
-    return Timing(f"{burst.description}, {way}, with {changes:,} changes of position", delays)
+    return Timing(f"{burst.description}, {way}, changes of position: {changes:,}", delays)
 
 
 class _LoneTicks:
