@@ -78,6 +78,9 @@ def burst(rig: Rig) -> Iterator[Figure]:
             yield Comparison(embedded, river, "as long", 0.5)
             yield Comparison(embedded, river, "as long", 0.5, "p99")
             yield Comparison(triggers, river, "as long")
+            floor = when_due(lambda _: None, each.due)
+            name = f"{each.description}, doing nothing: the time to wake up"
+            yield Comparison(Timing(name, floor), river, "as long")
 
 
 def _replay(rig: Rig, client: ticktree.Predictor, burst: Burst, embedded: bool) -> Timing:

@@ -1,6 +1,7 @@
 """The engine in a live feed's own process. The client finds it by an entry point."""
 
 import struct
+from enum import Enum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,15 +11,15 @@ from predictor_service.core import batches, records
 from predictor_service.core.instrument import Instrument, compile_kernels
 from predictor_service.formats import snapshots
 from predictor_service.formats.versions import FORMAT_VERSION
-from ticktree.decisions import Control, Decision, Reason
+from ticktree.decisions import Decision
 from ticktree.ticks import COLUMNS
 
-_ENUMS = {
-    place: kind
+# The place of each enum in a decision, and its members by value. Calling an enum is slow.
+_MEMBERS: list[tuple[int, dict[int, Any]]] = [
+    (place, {each.value: each for each in kind})
     for place, kind in enumerate(Decision.__annotations__.values())
-    if kind in (Reason, Control)
-}
-_MEMBERS = [(place, {each.value: each for each in kind}) for place, kind in _ENUMS.items()]
+    if issubclass(kind, Enum)
+]
 _Levels = NamedTuple("_Levels", [(name, float) for name in records.TRIGGER.names or ()])  # type: ignore[misc]
 
 
