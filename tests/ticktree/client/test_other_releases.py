@@ -1,5 +1,6 @@
 """An installed client goes on working with a server that knows more than it does, or less."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -18,6 +19,7 @@ DECISION = {"time_ns": MONDAY_NS, "price": 100, "position": -1, "reason": 99, "c
 
 class OtherRelease(service.PredictorServiceServicer):
     def __init__(self):
+        self.may_push = threading.Event()
         settings = settings_to_proto(ticktree.Settings(cost_bps=1))
         settings.style = settings.model = 42
         self.info = instrument_pb2.Instrument(
@@ -48,6 +50,7 @@ class OtherRelease(service.PredictorServiceServicer):
         for number, _ in enumerate(requests):
             yield pb.ObserveResponse(results=[{"decision": DECISION | {"position": 1}}])
             if number == 1:
+                self.may_push.wait(60)
                 yield pb.ObserveResponse(
                     results=[{"instrument": "x", "decision": DECISION}], pushed=True
                 )
@@ -83,6 +86,7 @@ def test_an_unknown_reason_control_model_style_or_status_is_passed_on(other):
 def test_a_live_feed_reports_a_correction_with_an_unknown_reason_and_goes_on(other, caplog):
     with other.client.live("x") as feed:
         assert feed.on_price(MONDAY_NS + 1, 100.0) == 1
+        other.may_push.set()
         harness.eventually(lambda: "is now -1, not 1 (unknown_99)" in caplog.text)
         assert feed.on_price(MONDAY_NS + 2, 100.0) == 1
 
