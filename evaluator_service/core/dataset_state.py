@@ -27,7 +27,7 @@ from ticktree.jit import Direct
 
 # A block's columns should stay in the processor's cache, yet be worth the calls that they take.
 _BLOCK_VALUES = 1 << 18
-_BLOCK_ROWS = range(256, 32_768)
+_BLOCK_ROWS = range(256, 65_536)
 
 _QUOTED = ("prices", "bids", "asks")
 _NO_FLAGS = np.empty(0, np.bool_)

@@ -15,12 +15,20 @@ from ticktree.jit import Record, step
 # A position or a change is dust, left by rounding, within this share of the approach's largest
 # position so far, or within this many units.
 DUST_SHARE, DUST_UNITS = 1e-9, 1e-14
+# Sums in single precision leave more. That dust is under one unit, and is known by its few bits.
+SINGLE_DUST_SHARE, _LOW_BITS = 5e-7, 2**46 - 1
 
 
 @step
 def _without_dust(position: float, held: float, largest: float) -> float:
     dust = DUST_SHARE * largest + DUST_UNITS
-    if abs(position) <= dust:
+    size = abs(position)
+    if size <= dust:
+        return 0.0
+    if (
+        size < min(SINGLE_DUST_SHARE * largest, 1.0)
+        and not np.float64(size).view(np.int64) & _LOW_BITS
+    ):
         return 0.0
     return held if abs(position - held) <= dust else position
 
@@ -33,7 +41,7 @@ def orders_of_positions(
     held, taken = out.positions[1:], out.positions[2:]
     for row in range(len(positions)):
         taken[row] = positions[row]
-    dust, specks = DUST_SHARE * largest + DUST_UNITS, 0
+    dust, specks = SINGLE_DUST_SHARE * largest + DUST_UNITS, 0
     for row in range(len(positions)):
         size, change = abs(taken[row]), abs(taken[row] - held[row])
         specks += ((size > 0) & (size <= dust)) | ((change > 0) & (change <= dust))
@@ -128,11 +136,12 @@ def book_orders(
             noise = TOLERANCE * point_value * abs(price) * larger(units, abs(held))
             out.tolerances[row] = larger(out.tolerances[row], noise)
             ledger.filled += 1
-        cost = (fee + slip) * traded + (fee_per_order * (traded > 0) + out.order_fees[order])
+        fixed = fee_per_order * (traded > 0) + out.order_fees[order]
+        cost = (fee + slip) * traded + fixed
         out.gains[row] -= cost
         out.order_prices[order], out.order_costs[order] = price, cost
         # The units that a reversal opens are the next trade's to pay for.
-        opening = cost * (units / traded)
+        opening = cost * (units / traded) if fixed else (fee + slip) * units
         if len(leads) and leads[order] > 0:
             carry = _carry_of_fill(ledger, held, target, leads[order], row, terms)
             out.gains[row] -= carry

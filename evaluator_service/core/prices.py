@@ -24,7 +24,7 @@ LEFT_OVER = 0.1
 UNDECIDED, BELIEVED, TAKEN_BACK = range(3)
 
 # After so many samples, the usual move and the bounce are learned from one stretch in a few.
-STUDIED_SAMPLES, STUDY_PERIOD = 65_536, 4
+STUDIED_SAMPLES, STUDY_PERIOD = 65_536, 8
 
 _ONE = np.uint64(1)
 

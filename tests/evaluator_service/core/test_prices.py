@@ -107,6 +107,13 @@ def test_dust_is_flat_and_no_order(size):
     assert report_of([1, 2, 3], size * np.array([0.3, 0.1 + 0.2, 0.3])).orders == 1
 
 
+@pytest.mark.parametrize("size", [1, 1000, 1e6])
+def test_dust_of_single_precision_is_flat_too(size):
+    orders = np.array([0.1, 0.6, -0.7, 0], "f4") * np.float32(size)
+    assert report_of([1, 2, 3, 4], orders.cumsum()).samples_flat == 2
+    assert report_of([1, 2, 3], [1e7, 1, 1]).samples_flat == 0
+
+
 def test_dust_alone_is_flat_but_a_small_position_is_not():
     assert report_of([1, 2], [5.6e-17, 5.6e-17]).position_limit_assumed
     assert report_of([1, 2, 3], [1, 1e-8, 1e-8]).samples_long == 3
