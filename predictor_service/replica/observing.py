@@ -1,17 +1,16 @@
 """The task that stores and applies a batch of ticks, with what goes into it and what comes out."""
 
-import struct
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from time import time_ns
-from typing import Any
 
 import numpy as np
 
 from predictor_service.core import batches, records
 from predictor_service.core.instrument import NO_ROWS, Instrument
 from predictor_service.formats import entries
+from predictor_service.formats.outcomes import outcome_reader
 from predictor_service.replica.tasks import Task
 from predictor_service.telemetry.audit import Audit
 from ticktree.errors import DataLoss, TicktreeError
@@ -26,23 +25,9 @@ LIVE_TICKS = 256
 _NO_COLUMNS = (b"",) * len(Ticks._fields)
 BLANK_OUTCOME = bytes(records.OUTCOME.itemsize)
 
-
-def _outcome_reader(*paths: str) -> Callable[[bytes], tuple[Any, ...]]:
-    """Reads some fields, named in their order, from an OUTCOME's bytes. NumPy takes far longer."""
-    layout = "<"
-    for path in paths:
-        kind: Any = records.OUTCOME
-        start = 0
-        for name in path.split("."):
-            kind, offset = kind.fields[name]
-            start += offset
-        layout += f"{start - struct.calcsize(layout)}x{'d' if kind.kind == 'f' else 'q'}"
-    return struct.Struct(layout).unpack_from
-
-
-_accepted = _outcome_reader("accepted")
-_skipped = _outcome_reader("skipped_repeated", "skipped_older")
-_position_and_close = _outcome_reader("decision.position", "flat_from_ns")
+_accepted = outcome_reader("accepted")
+_skipped = outcome_reader("skipped_repeated", "skipped_older")
+_position_and_close = outcome_reader("decision.position", "flat_from_ns")
 
 
 @dataclass(slots=True)
