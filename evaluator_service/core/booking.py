@@ -5,6 +5,13 @@ from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import Floats, larger
 from evaluator_service.core.days import count_days
+from evaluator_service.core.horizons import (
+    compare_prices,
+    is_followed,
+    note_horizons,
+    note_periods,
+    remember_prices,
+)
 from evaluator_service.core.ledger import (
     book_carry,
     book_curve,
@@ -46,10 +53,10 @@ _MARGIN = 8
 
 @view_step
 def _blank_terms(rows: int) -> UnitTerms:
-    f, i = np.empty((14, rows + _MARGIN)), np.empty((3, rows + _MARGIN), np.int64)
+    f, i = np.empty((14, rows + _MARGIN)), np.empty((5, rows + _MARGIN), np.int64)
     return UnitTerms(
         f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12], f[13],
-        i[0], i[1], i[2],
+        i[0], i[1], i[2], i[3], i[4],
     )  # fmt: skip
 
 
@@ -158,6 +165,7 @@ def book_block(
         stretch = _columns_between(columns, start, stop)
         days = count_days(market, stretch.day_clock, rows, rates.priced_by_fills > 0, terms)
         note_surprises(market, rows, _any_suspect(ledgers, first), terms)
+        note_periods(market, rows, terms)
         price_trading(rates, stretch, rows, terms)
         if has_carry:
             price_holding(market, rates, stretch, rows, terms)
@@ -168,6 +176,7 @@ def book_block(
         _scale(terms.prices, 1.0, course.prices[start:stop])
         _scale(terms.moves, market.split_factor, course.moves[start:stop])
 
+        are_compared = False
         for approach in range(len(ledgers)):
             ledger: Record = ledgers[approach]
             out.positions[0], out.positions[1] = ledger.earlier_position, ledger.position
@@ -188,6 +197,11 @@ def book_block(
             exits = book_orders(ledger, rates, terms, first, orders, leads, out)
             book_entry(ledger, first, orders, out)
             note_positions(ledger, terms, rows, out)
+            if is_followed(ledger, orders):
+                if not are_compared:
+                    compare_prices(market, rows, terms)
+                are_compared = True
+                note_horizons(ledger, terms, rows, out)
             book_curve(ledger, terms, first, rows, out)
             book_drawdown(ledger, out.curve[:rows], out.tolerances, terms.elapsed_days, first)
             book_trades(ledger, exits, out)
@@ -202,5 +216,6 @@ def book_block(
                 listed += orders
             ledger.earlier_position, ledger.position = out.positions[rows], out.positions[rows + 1]
             market.largest_position = larger(ledger.largest_position, market.largest_position)
+        remember_prices(market, rows, terms)
         start = stop
     return listed

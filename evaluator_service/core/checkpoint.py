@@ -167,7 +167,7 @@ def _amounts(records: NDArray[Any]) -> Iterator[NDArray[np.float64]]:
         for name in records.dtype.names:
             yield from _amounts(records[name])
     elif records.dtype.kind == "f":
-        yield records
+        yield records.ravel()
 
 
 def _is_possible(accounts: Accounts, samples: int) -> bool:

@@ -48,6 +48,7 @@ class Accounts(NamedTuple):
         """Restate everything in the new units. What was learned of the old prices is forgotten."""
         state = self.market_state
         state["last_price"] /= ratio
+        state["recent_prices"] /= ratio
         state["split_factor"] *= ratio
         state["splits"] += 1
         state["digest"] += np.array([ratio]).view(np.uint64) * (2 * state["samples"].view("u8") + 1)

@@ -14,6 +14,8 @@ _RUN = 32
 # Rows are weekly or rarer where two gaps running are of so many days, as a holiday can shorten a
 # week. One gap alone must be longer than the week or so for which exchanges have been closed.
 _WEEKLY_GAP, _LONG_GAP = 5, 14
+# Once there are so many days, rows are also sparse if they have come on under half of all dates.
+_PACING_DAYS = 10
 
 _open_days = step(days.open_days)
 
@@ -32,6 +34,8 @@ def start_day(market: Record, date: int, are_rows_sparse: bool) -> None:
     else:
         gap = date - market.last_date
         before = market.last_gap if market.days > 1 else _WEEKLY_GAP * (gap >= 7)
+        if market.days >= _PACING_DAYS and date - market.first_date > 2 * market.days:
+            are_rows_sparse = True
         if are_rows_sparse or gap >= _LONG_GAP or min(gap, before) >= _WEEKLY_GAP:
             elapsed = max(_open_days(date, 5) - _open_days(market.last_date, 5), 1)
         market.last_gap = gap

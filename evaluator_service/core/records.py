@@ -14,6 +14,8 @@ from ticktree.steps.quotes import QUOTES
 STRETCH = 512
 # The market's own forecast of a move reads the directions of so many moves before it.
 CONTEXT_MOVES = 6
+# Positions are compared with the prices of up to so many samples later.
+HORIZONS = 64
 
 # What a data set declares, as numbers.
 RATES = np.dtype(
@@ -56,6 +58,9 @@ MARKET = np.dtype(
         # The last directions as bits, and for each such context the lead of rises over falls.
         ("context", "<i8"),
         ("leads", "i1", (2**CONTEXT_MOVES,)),
+        # A bit for each of the last moves that rose, that fell, and that a later move has defied.
+        *[(name, "<u8") for name in ("rose", "fell", "broken_periods")],
+        ("recent_prices", "<f4", (HORIZONS,)),  # The latest first.
         # Samples from a checkpoint of format 1, which the sceptic did not see.
         ("unexamined_samples", "<i8"),
     ]
@@ -76,13 +81,18 @@ SAMPLE_COUNTS = (
     *("samples_long", "samples_short", "peak_at", "underwater_samples", "entry_index"),
     *("drawdown_peak", "drawdown_trough", "drawdown_end"),
     *("hits", "misses", "surprising_hits", "surprising_misses"),
+    *("order_hits", "order_misses", "surprising_order_hits", "surprising_order_misses"),
 )
 OTHER_COUNTS = (
     *("sunk_on_day", "underwater_days", "drawdown_days"),
     *("orders", "filled", "closed_trades", "wins", "losses", "is_cleared"),
 )
+# A bit for each horizon: the side that was taken so long ago, and the digits of a count of misses.
+HORIZON_BITS = ("longs", "shorts", "wrong_ones", "wrong_twos", "wrong_fours")
 LEDGER = np.dtype(
-    [(name, "<f8") for name in AMOUNTS] + [(name, "<i8") for name in SAMPLE_COUNTS + OTHER_COUNTS]
+    [(name, "<f8") for name in AMOUNTS]
+    + [(name, "<i8") for name in SAMPLE_COUNTS + OTHER_COUNTS]
+    + [(name, "<u8") for name in HORIZON_BITS]
 )
 
 
@@ -127,6 +137,8 @@ class UnitTerms(NamedTuple):
     residual_shares: Floats  # How much of a surprise in G_t is left over after refitting the line,
     slope_shares: Floats  # and how much of it goes into the slope.
     surprises: Integers  # 1 for a move that the market's own past did not foretell.
+    rises: Integers  # A bit for each horizon over which the price has risen,
+    falls: Integers  # and fallen.
     elapsed_days: Integers  # Before the stretch, and then at each of its samples.
     day_starts: Integers  # The rows that start a day, in as many places as there are such rows.
 

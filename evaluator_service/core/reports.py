@@ -11,6 +11,7 @@ import numpy as np
 
 from evaluator_service.core.arithmetic import TOLERANCE
 from evaluator_service.core.dataset_state import DatasetState
+from evaluator_service.core.horizons import repeats_itself
 from evaluator_service.core.limits import further_terms
 from evaluator_service.core.ratios import sharpe_and_sortino
 from evaluator_service.core.records import LEDGER, MARKET
@@ -39,8 +40,8 @@ _read_bounce, _read_quotes = _reader(MARKET["bounce"]), _reader(MARKET["quotes"]
 _OBJECTIONS = {
     BOUNCE: "No order could have earned this gain: the prices bounce between an unseen bid and"
     " ask, and crossing that spread costs more than all of it.",
-    LOOK_AHEAD: "No order could have earned this gain: the positions are right about the next move"
-    " too often for anything but look-ahead. Each may use only the prices up to its own.",
+    LOOK_AHEAD: "No order could have earned this gain: the positions are right about what comes"
+    " next too often for anything but look-ahead. Each may use only the prices up to its own.",
 }
 _UNTIMED = "There are no times, so each sample counts as a day, with 252 to a year."
 _BEFORE_COSTS = "No cost was given, so these figures are before costs."
@@ -134,6 +135,7 @@ def _share(state: DatasetState, criteria: Criteria) -> _Shared:
             sums.samples / sums.days if sums.timed else math.inf,
             market.spread_charged,
             market.priced_by_fills,
+            repeats_itself(sums),
         ),
         days_a_year=days_a_year(sums.first_date, sums.last_date, sums.days)
         if sums.timed

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evaluator_service.core.arithmetic import larger, smaller
+from evaluator_service.core.horizons import has_faultless_horizon, knows_a_later_price
 from evaluator_service.core.records import CONTEXT_MOVES, STRETCH, Scratch, UnitTerms
 from ticktree.jit import Record, step
 from ticktree.results import BOUNCE, LOOK_AHEAD
@@ -31,6 +32,7 @@ STANDARD_ERRORS = 2.0
 CLEARED_HIT_RATE = 0.65
 # So many surprises are evidence. Fewer are, from the least number, if they are a fair share.
 MANY_SURPRISES, FEWEST_SURPRISES, FAIR_SHARE = 100, 12, 0.2
+SURPRISED_ORDERS = 1 / 3
 # How far rises may lead falls, or trail them, in the market's own forecast.
 LONGEST_LEAD = 8
 # Learning that forecast is slow, so after the early samples it takes one stretch in so many.
@@ -104,8 +106,13 @@ def note_surprises(market: Record, rows: int, is_needed: bool, terms: UnitTerms)
 @step
 def review_suspicion(ledger: Record) -> None:
     """Surprises are not counted while an approach is wrong too often to be looking ahead."""
-    tries = ledger.hits + ledger.misses
-    ledger.is_cleared = tries >= MANY_SURPRISES and ledger.hits < CLEARED_HIT_RATE * tries
+    tries, orders = ledger.hits + ledger.misses, ledger.order_hits + ledger.order_misses
+    ledger.is_cleared = (
+        tries >= MANY_SURPRISES
+        and ledger.hits < CLEARED_HIT_RATE * tries
+        and (orders < FEWEST_SURPRISES or ledger.order_hits < CLEARED_HIT_RATE * orders)
+        and not has_faultless_horizon(ledger)
+    )
 
 
 @step
@@ -116,18 +123,28 @@ def note_positions(ledger: Record, terms: UnitTerms, rows: int, out: Scratch) ->
         change = held[row] - earlier[row]
         saved = (terms.fees[row] + terms.slips[row]) * (abs(taken[row] - held[row]) - abs(change))
         out.lateness[row] = saved - change * terms.moves[row]
-    hits = misses = 0
+    hits = misses = order_hits = order_misses = 0
     for row in range(rows):
-        hits += held[row] * terms.directions[row] > 0
-        misses += held[row] * terms.directions[row] < 0
+        gain = held[row] * terms.directions[row]
+        earlier_gain = earlier[row] * terms.directions[row]
+        hits, misses = hits + (gain > 0), misses + (gain < 0)
+        order_hits += gain > earlier_gain
+        order_misses += gain < earlier_gain
     ledger.hits += hits
     ledger.misses += misses
-    hits = misses = 0
+    ledger.order_hits += order_hits
+    ledger.order_misses += order_misses
+    hits = misses = order_hits = order_misses = 0
     for row in range(0 if ledger.is_cleared else rows):
-        hits += (held[row] * terms.directions[row] > 0) & terms.surprises[row]
-        misses += (held[row] * terms.directions[row] < 0) & terms.surprises[row]
+        surprise = terms.directions[row] * terms.surprises[row]
+        gain, earlier_gain = held[row] * surprise, earlier[row] * surprise
+        hits, misses = hits + (gain > 0), misses + (gain < 0)
+        order_hits += gain > earlier_gain
+        order_misses += gain < earlier_gain
     ledger.surprising_hits += hits
     ledger.surprising_misses += misses
+    ledger.surprising_order_hits += order_hits
+    ledger.surprising_order_misses += order_misses
 
 
 class MarketEvidence(NamedTuple):
@@ -139,6 +156,7 @@ class MarketEvidence(NamedTuple):
     samples_a_day: float  # Infinite without times.
     spread_charged: bool
     priced_by_fills: bool
+    repeats_itself: bool
 
 
 def unpaid_spread(ledger: Any, gross: float, market: MarketEvidence) -> float:
@@ -164,21 +182,45 @@ def unpaid_spread(ledger: Any, gross: float, market: MarketEvidence) -> float:
     return due - paid if paid < COVERED_SHARE * due else 0.0
 
 
-def _is_surely_above(hits: int, misses: int, rate: float) -> bool:
-    tries = hits + misses
-    return hits - tries * rate > STANDARD_ERRORS * math.sqrt(tries * rate * (1 - rate))
+class _Tally(NamedTuple):
+    hits: int
+    misses: int
+
+    def is_surely_above(self, rate: float) -> bool:
+        tries = sum(self)
+        return self.hits - tries * rate > STANDARD_ERRORS * math.sqrt(tries * rate * (1 - rate))
+
+
+def _is_too_good(moves: _Tally, surprises: _Tally, rate: float) -> bool:
+    """A strong pattern is right nearly always too, but not on the moves that break the pattern."""
+    enough = min(max(FAIR_SHARE * sum(moves), FEWEST_SURPRISES), MANY_SURPRISES)
+    return sum(surprises) >= enough and (
+        not moves.misses or (moves.is_surely_above(rate) and surprises.is_surely_above(rate))
+    )
+
+
+def _orders_are_too_good(orders: _Tally, surprises: _Tally, rate: float) -> bool:
+    """A slow signal that is a row too early is often wrong, but its orders hardly ever are.
+
+    Nor are those of one who waits for a pattern's surest moments, but few of them meet a surprise.
+    """
+    is_blind = sum(surprises) >= SURPRISED_ORDERS * sum(orders)
+    return is_blind and orders.is_surely_above(rate) and surprises.is_surely_above(rate)
 
 
 def _looks_ahead(ledger: Any, market: MarketEvidence) -> bool:
-    """A strong pattern is right nearly always too, but not on the moves that break the pattern."""
-    surprises = ledger.surprising_hits + ledger.surprising_misses
-    enough = min(max(FAIR_SHARE * (ledger.hits + ledger.misses), FEWEST_SURPRISES), MANY_SURPRISES)
-    if surprises < enough or market.priced_by_fills:
+    if market.priced_by_fills or market.repeats_itself:
         return False
     rate = DAILY_HIT_RATE if market.samples_a_day <= 1 else HIT_RATE
-    return not ledger.misses or (
-        _is_surely_above(ledger.hits, ledger.misses, rate)
-        and _is_surely_above(ledger.surprising_hits, ledger.surprising_misses, rate)
+    moves = _Tally(ledger.hits, ledger.misses)
+    surprises = _Tally(ledger.surprising_hits, ledger.surprising_misses)
+    orders = _Tally(ledger.order_hits, ledger.order_misses)
+    surprising_orders = _Tally(ledger.surprising_order_hits, ledger.surprising_order_misses)
+    return (
+        _is_too_good(moves, surprises, rate)
+        or _orders_are_too_good(orders, surprising_orders, rate)
+        # A strong cycle can be foretold at one horizon too, but it has few surprises.
+        or (knows_a_later_price(ledger) and sum(surprises) >= FAIR_SHARE * sum(moves))
     )
 
 

@@ -206,9 +206,9 @@ def _caution(who: str, report: Report) -> str:
         )
     if report.objection == LOOK_AHEAD:
         return (
-            f"The positions of {who} are on the right side of {percent(report.hit_rate)} of the "
-            "moves, so they seem to know the next price. Taken one sample later, the result is "
-            f"{amount(report.late_net_profit)}."
+            f"The positions of {who} seem to know a price that had not yet come, so check that "
+            f"they are on the right rows. They are on the right side of {percent(report.hit_rate)} "
+            f"of the moves. Taken one sample later, the result is {amount(report.late_net_profit)}."
         )
     if needs_prompt_fills(report):
         return (

@@ -77,6 +77,12 @@ def test_a_drawdown_on_rare_rows_lasts_its_weekdays(dates):
     assert report.days_a_year == pytest.approx(len(dates) / 10, rel=0.01)
 
 
+@pytest.mark.parametrize("step", [2, 3])
+def test_a_drawdown_on_rows_every_few_days_lasts_nearly_all_its_weekdays(step):
+    dates = weekdays("2010-01-04", 400)[::step]
+    assert report_of(dates).drawdown_days == pytest.approx(400, abs=11 * step)
+
+
 def test_a_week_without_trading_among_daily_rows_counts_for_nothing():
     assert report_of(np.delete(weekdays("2001-09-03", 20), [6, 7, 8, 9])).drawdown_days == 15
 
