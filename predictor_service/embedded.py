@@ -10,6 +10,7 @@ import numpy as np
 from predictor_service.core import batches, records
 from predictor_service.core.instrument import Instrument, compile_kernels
 from predictor_service.formats import snapshots
+from predictor_service.formats.outcomes import outcome_reader
 from predictor_service.formats.versions import FORMAT_VERSION
 from ticktree.decisions import Decision
 from ticktree.ticks import COLUMNS
@@ -21,23 +22,8 @@ _MEMBERS: list[tuple[int, dict[int, Any]]] = [
     if issubclass(kind, Enum)
 ]
 _Levels = NamedTuple("_Levels", [(name, float) for name in records.TRIGGER.names or ()])  # type: ignore[misc]
-
-
-def _reader(*paths: str) -> Any:
-    """Reads some fields, named in their order, from an OUTCOME's bytes."""
-    layout = "<"
-    for path in paths:
-        kind: Any = records.OUTCOME
-        start = 0
-        for name in path.split("."):
-            kind, offset = kind.fields[name]
-            start += offset
-        layout += f"{start - struct.calcsize(layout)}x{'q' if kind == np.int64 else kind.char}"
-    return struct.Struct(layout).unpack_from
-
-
-_answer = _reader("skipped_older", "decision.position", "flat_from_ns")
-_decision = _reader(*(f"decision.{name}" for name in Decision._fields))
+_answer = outcome_reader("skipped_older", "decision.position", "flat_from_ns")
+_decision = outcome_reader(*(f"decision.{name}" for name in Decision._fields))
 
 
 class _Packing(NamedTuple):
