@@ -5,9 +5,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from ticktree.ticks import Flags, Floats
+from ticktree.ticks import Flags, Floats, Integers
 from ticktree_lab.files import vendors, vocabulary
 from ticktree_lab.files.numbers import carry_forward, read_numbers
+from ticktree_lab.files.quality import in_one_unit
 from ticktree_lab.files.table import Table, counted
 
 _LEAST_SPLIT = 1.19  # A smaller step of the adjustment is taken as a dividend.
@@ -29,13 +30,34 @@ class Actions:
         return marks if rebase is None else marks | rebase
 
 
+@dataclass(frozen=True)
+class PricedRows:
+    """`kept` has the rows of `whole` with `prices`, and `samples` each row's next price."""
+
+    whole: Table
+    kept: Table
+    samples: Integers
+    prices: Floats
+
+    def sums(self, values: Floats) -> Floats:
+        """For each price, the sum over its row and the rows with no price before it."""
+        count = len(self.prices)
+        return np.bincount(self.samples, np.nan_to_num(values), count + 1)[:count].astype(float)
+
+    def products(self, values: Floats) -> Floats:
+        found = np.ones(len(self.prices) + 1)
+        np.multiply.at(found, self.samples, values)
+        return found[:-1]
+
+
 def read_actions(
-    table: Table, price: int | None, rebase: Flags | None, listed_dividends: str | None
+    rows: PricedRows, price: int | None, rebase: Flags | None, listed_dividends: str | None
 ) -> Actions:
-    """`table` has the rows with prices. `listed_dividends` is as in `TradeOptions.dividends`."""
+    """`price` is None with quotes alone. `listed_dividends` is as in `TradeOptions.dividends`."""
+    table = rows.kept
     adjusted = table.find_by_word(vocabulary.ADJUSTED, {"adjusted", "adj"})
     factor = table.find(vocabulary.ADJUSTMENT)
-    if price is None or price == adjusted:
+    if price is not None and price == adjusted:
         return Actions()
     roles = (vocabulary.DIVIDEND, vocabulary.DISTRIBUTION)
     paying = [index for role in roles if (index := table.find(role)) is not None]
@@ -46,12 +68,17 @@ def read_actions(
         return Actions()
 
     close = table.find(vocabulary.CLOSE)
-    closes = carry_forward(read_numbers(table, price if close is None else close))
-    cash = sum((np.nan_to_num(read_numbers(table, i)) for i in paying), np.zeros(len(table)))
-    ratios = np.ones(len(table)) if splitting is None else _ratios(table, splitting)
+    closes = rows.prices
+    if close is not None:
+        closes = in_one_unit(table, carry_forward(read_numbers(table, close)))
+    cash = sum((rows.sums(read_numbers(rows.whole, i)) for i in paying), np.zeros(len(table)))
+    ratios = np.ones(len(table))
+    if splitting is not None:
+        ratios = rows.products(_ratios(rows.whole, splitting))
     cash[0], ratios[0] = 0, 1
-    if adjusted is not None:
-        dividends, splits = _implied(closes, read_numbers(table, adjusted), cash, ratios)
+    if adjusted is not None and (close is not None or price is not None):
+        adjusted_closes = in_one_unit(table, read_numbers(table, adjusted))
+        dividends, splits = _implied(closes, adjusted_closes, cash, ratios)
     elif factor is not None:
         dividends, splits = _implied(closes, _by_factor(table, factor, closes), cash, ratios)
     else:
@@ -97,6 +124,9 @@ def _as_listed(
     """With no adjusted close, a split counts only if the close shows it."""
     rows = np.flatnonzero(ratios != 1)
     falls = closes[rows - 1] / closes[rows]
+    # Some vendors give the old units for a new one.
+    is_inverse = (np.abs(falls * ratios[rows] - 1) < 0.1) & (np.abs(np.log(falls)) > 0.3)
+    ratios[rows[is_inverse]] **= -1
     shown = np.abs(falls - ratios[rows]) < np.abs(falls - 1)
     ratios[rows[~shown]] = 1
     if not cash.any() or listed == "separate" or (listed is None and shown.any()):

@@ -13,11 +13,19 @@ from ticktree.datasets import DEFAULT_DATASET, Dataset
 from ticktree.errors import InvalidInput
 from ticktree.fills import Fills
 from ticktree.results import Report
-from ticktree_lab.files import quality, source, vocabulary
+from ticktree_lab.files import quality, source, unread, vocabulary
 from ticktree_lab.files.actions import describe
+from ticktree_lab.files.currencies import of_pair
 from ticktree_lab.files.fees import read_funding_rates
-from ticktree_lab.files.fill_columns import first_named, only_trades, table_of_fills
-from ticktree_lab.files.fills import FillList, one_fill_for_each_order, read_fills
+from ticktree_lab.files.fill_columns import first_named, table_of_fills
+from ticktree_lab.files.fill_rows import only_trades
+from ticktree_lab.files.fills import (
+    FillList,
+    one_fill_for_each_order,
+    read_fills,
+    refuse_partly_closed,
+    refuse_trips_over_splits,
+)
 from ticktree_lab.files.joining import TradeTimes, rows_of_fills
 from ticktree_lab.files.loading import Chooser, read_table
 from ticktree_lab.files.markets import Markets, MarketTerms
@@ -71,6 +79,7 @@ class _Market:
     columns: dict[str, Any] = field(default_factory=dict)
     approaches: Approaches = field(default_factory=Approaches)
     tables: list[Table] = field(default_factory=list)
+    has_profits: bool = False  # Whether a list of trades gave its gains in an account's money.
 
 
 def read_datasets(
@@ -135,6 +144,7 @@ class _Reader:
         chosen = self._trading.position_column if has_own_positions else None
         options = replace(self._trading, position_column=chosen)
         market.approaches = positions_among_prices(read, actions.splits, options)
+        unread.refuse_borrow_rates(table)
         self._markets.append(market)
         self._has_prices = True
 
@@ -163,6 +173,8 @@ class _Reader:
         else:
             parts = self._as_markets(tables[0], _stem(sources[0]))
         for market, table in parts:
+            if market.read is not None and market.columns["times"] is None:
+                table = replace(table, options=replace(table.options, time_format="ns"))
             for approach, own in by_approach(table).items():
                 self._listed[approach or name] = None
                 booked = self._booked(market, read_fills(own, self._trading))
@@ -170,6 +182,7 @@ class _Reader:
 
     def finish(self) -> ReadDatasets:
         datasets, notes = [], []
+        self._name_currencies_of_pairs()
         for market in self._markets:
             found = market.approaches
             for name in self._listed:  # It was flat in a market where it never traded.
@@ -238,17 +251,34 @@ class _Reader:
         if market.terms.point_value is None:
             _take_point_value(market, table, find_point_value(fills))
         _take_currency(market, table)
-        costs, fee_per_order = market.terms.costs, market.terms.fee_per_order
-        fills = reconciled(fills, costs.point_value, costs.given or bool(fee_per_order))
-        if fee_per_order:
+        given = self._terms.named(market.name, market.symbol)
+        fills = reconciled(fills, market.terms.costs.point_value, given)
+        market.has_profits |= fills.profits is not None
+        if given.fee_per_order:
             fills = one_fill_for_each_order(fills)
-        rows = None
-        if market.read is not None:
-            trades = TradeTimes(fills.table, fills.times, fills.prices)
-            rows = rows_of_fills(market.read, trades, self._trading)
-        elif fills.prices is None:
-            raise table.error("it has no column of prices, so it needs a price file")
-        return Fills(fills.times.ns, fills.quantities, fills.prices, fills.fees, rows)
+        refuse_partly_closed(table, market.columns.get("prices"))
+        if market.read is None:
+            if fills.prices is None:
+                raise table.error("it has no column of prices, so it needs a price file")
+            return Fills(fills.times.ns, fills.quantities, fills.prices, fills.fees)
+        trades = TradeTimes(fills.table, fills.times, fills.prices)
+        rows = rows_of_fills(market.read, trades, self._trading)
+        if fills.prices is None:
+            unread.refuse_prices(fills.table, market.read.file.prices[rows])
+            unread.refuse_costs(fills.table)
+        if (splits := market.columns["splits"]) is not None:
+            refuse_trips_over_splits(fills, np.cumprod(splits)[rows])
+        times = None if market.columns["times"] is None else fills.times.ns
+        return Fills(times, fills.quantities, fills.prices, fills.fees, rows)
+
+    def _name_currencies_of_pairs(self) -> None:
+        """USDJPY gains yen and EURUSD dollars, so they must not be added as they stand."""
+        found = [of_pair(market.symbol or market.name) for market in self._markets]
+        is_settled = any(market.has_profits or market.terms.currency for market in self._markets)
+        if is_settled or self._terms.origin or len(set(found) - {None}) < 2:
+            return
+        for market, currency in zip(self._markets, found, strict=True):
+            market.terms = replace(market.terms, currency=currency)
 
 
 def _stem(given: Any) -> str | None:

@@ -1,12 +1,16 @@
 """Columns of fees, rebates, swaps and funding."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from ticktree.durations import HOUR
 from ticktree.ticks import Floats, Integers
 from ticktree_lab.files import vendors, vocabulary
+from ticktree_lab.files.currencies import fees_as_priced
 from ticktree_lab.files.numbers import read_numbers
 from ticktree_lab.files.table import Table, quoted
 
@@ -31,11 +35,15 @@ class Fees:
         return self.trading + self.entry + self.exit + self.holding
 
 
-def read_fees(table: Table, sign: str | None) -> Fees | None:
-    """None if no column has fees. `sign` is as in `TradeOptions.fee_sign`."""
+def charge_columns(table: Table) -> list[int]:
+    return [index for index, name in enumerate(table.names) if _is_charge(name)]
+
+
+def read_fees(table: Table, sign: str | None, taken: Collection[int] = ()) -> Fees | None:
+    """None if no column but those `taken` has fees. `sign` is as in `TradeOptions.fee_sign`."""
     keys = list(map(vocabulary.trade_key, table.names))
     credits = [index for index, key in enumerate(keys) if key in vocabulary.CREDIT]
-    charges = [i for i, name in enumerate(table.names) if _is_charge(name) and i not in table.used]
+    charges = [index for index in charge_columns(table) if index not in taken]
     rates = [i for i in charges if not keys[i] or vocabulary.words(table.names[i]) & _RATES]
     charges = [index for index in charges if index not in rates]
     if rates and not charges:
@@ -52,6 +60,8 @@ def read_fees(table: Table, sign: str | None) -> Fees | None:
         return sum((amounts[index] for index in indexes), np.zeros(len(table)))
 
     for index in charges:
+        amounts[index] = fees_as_priced(table, index, amounts[index])
+    for index in charges:
         parts = sum(amounts[other].any() for other in charges if other != index)
         is_total = parts >= (1 if "total" in vocabulary.words(table.names[index]) else 2)
         if (
@@ -61,7 +71,6 @@ def read_fees(table: Table, sign: str | None) -> Fees | None:
         ):
             charges = [index]
             break
-    _refuse_other_currency(table, total(charges))
     paid = _sign_of_paying(table, charges, total(charges), sign)
     entries = [index for index in charges if keys[index] in vocabulary.ENTRY_FEE]
     exits = [index for index in charges if keys[index] in vocabulary.EXIT_FEE]
@@ -82,7 +91,7 @@ def read_funding_rates(
     if index is None:
         return None
     table.used.add(index)
-    rates = np.bincount(samples, np.nan_to_num(read_numbers(table, index)), count + 1)[:count]
+    rates = np.bincount(samples, np.nan_to_num(_fractions(table, index)), count + 1)[:count]
     if times_ns is not None and count > 24:
         # Exchanges charge every hour at most, and most every eight.
         repeats = (rates[1:] != 0) & (rates[1:] == rates[:-1])
@@ -99,6 +108,17 @@ def read_funding_rates(
                 "row; leave it empty except where it is paid"
             )
     return rates.astype(np.float64)
+
+
+def _fractions(table: Table, index: int) -> Floats:
+    """Rates, which may be marked as per cent or as basis points."""
+    name, column = table.names[index], table.column(index)
+    scale = 100 if re.search("(?i)%|pct|percent", name) else 1e4 if "bp" in name.lower() else 1
+    if column.dtype != pl.String:
+        return read_numbers(table, index) / scale
+    in_per_cent = column.str.ends_with("%").fill_null(False).to_numpy()
+    bare = table.with_column(index, column.str.strip_suffix("%"))
+    return read_numbers(bare, index) / np.where(in_per_cent, 100, scale)
 
 
 def _is_charge(name: str) -> bool:
@@ -128,25 +148,4 @@ def _sign_of_paying(table: Table, charges: list[int], amounts: Floats, sign: str
         f"the amounts below 0 in {table.labels(charges)} may be fees or rebates; give "
         "--fee-sign negative if they were paid, or --fee-sign positive if they were received",
         int((amounts < 0).argmax()),
-    )
-
-
-def _refuse_other_currency(table: Table, amounts: Floats) -> None:
-    """A fee in another currency than the price cannot be added to the gain."""
-    index = table.find(vocabulary.FEE_CURRENCY)
-    if index is None or not amounts.any():
-        return
-    table.used.add(index)
-    own = table.words(index).to_numpy()
-    charged = (amounts != 0) & (own != "")
-    expected = own[charged][:1]
-    if (currency := table.find(vocabulary.CURRENCY)) is not None:
-        expected = table.words(currency).to_numpy()
-    elif (symbol := table.find(vocabulary.SYMBOL)) is not None:
-        quote = table.words(symbol).str.extract(f"..({vocabulary.CURRENCIES.lower()})$")
-        expected = expected if quote.has_nulls() else quote.to_numpy()
-    table.refuse_first(
-        charged & (own != expected) if len(expected) else charged,
-        f"{table.label(index)} shows a fee in another currency than the price; convert it, or "
-        "leave the fees out with --ignore-column and give --cost-bps",
     )

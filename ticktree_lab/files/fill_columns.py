@@ -1,19 +1,12 @@
-"""Which columns of a list of trades hold what, and which of its rows are trades."""
+"""Which columns of a list of trades hold what."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import polars as pl
-
-from ticktree.ticks import Flags
-from ticktree_lab.files import vendors, vocabulary
+from ticktree_lab.files import vocabulary
 from ticktree_lab.files.options import TradeOptions
-from ticktree_lab.files.sides import read_sides
-from ticktree_lab.files.table import Table, counted, listed, quoted
+from ticktree_lab.files.table import Table
 from ticktree_lab.files.times import find_time_columns, is_clock
-
-_UNFILLED = r"cancel|reject|invalid|fail|expire|working|pending|inactive|placed|^new$|submitted"
 
 
 @dataclass(frozen=True)
@@ -86,6 +79,10 @@ def _fill_time(table: Table) -> list[int]:
     index = first_named(table, vocabulary.FILL_TIME)
     if index is not None and not is_clock(table.sample(index)[0]):
         return [index]
+    if table.find(vocabulary.STATUS) is not None and not named(table.names, vocabulary.TIME):
+        closing = _with_clock(table, vocabulary.EXIT_TIME)  # An order closes when it is filled.
+        if closing and not named(table.names, vocabulary.ENTRY_TIME):
+            return closing
     columns = find_time_columns(table) or _with_clock(table, vocabulary.ENTRY_TIME)
     if not columns:
         raise table.error("it has no column of times, which a list of fills needs")
@@ -119,55 +116,3 @@ def _round_trips(table: Table, quantity: int) -> FillColumns | None:
     if not entry_time:
         raise table.error("it has a column of exit times but none of entry times")
     return FillColumns(quantity, Leg(entry_time, entry_prices[0]), Leg(exit_time, exit_prices[0]))
-
-
-def only_trades(table: Table, options: TradeOptions) -> Table:
-    """Without deposits, totals, orders that were not filled, and second mentions of a trade."""
-    if (index := table.find(vocabulary.LEVEL_OF_DETAIL)) is not None:
-        table.used.add(index)
-        levels = table.words(index)
-        level = next((each for each in vendors.LEVELS_OF_DETAIL if each in levels), None)
-        table = _without(table, (levels != (level or levels[0])).to_numpy(), index)
-    sides = read_sides(table)
-    if sides.column is not None:
-        times = named(table.names, (*vocabulary.TIME, *vocabulary.ENTRY_TIME))
-        sizes = named(table.names, vocabulary.QUANTITY)
-        lacking = (sides.signs == 0) & (_have_no_digit(table, times) | _have_no_digit(table, sizes))
-        table = _without(table, sides.trades_nothing | lacking, sides.column)
-    if (index := table.find(vocabulary.STATUS)) is not None and len(table):
-        table.used.add(index)
-        unfilled = table.words(index).str.contains(_UNFILLED).to_numpy()
-        lists_fills = table.find(("leavesqty",)) is not None
-        if (filled := first_named(table, vocabulary.FILLED)) is not None:
-            unfilled = ~table.words(filled).str.contains("[1-9]").to_numpy()
-        elif (partial := table.words(index).str.contains("partial").to_numpy()).any():
-            cause = "this order was partly filled; name the filled size with --quantity-column"
-            table.refuse_first(partial & (not options.quantity_column and not lists_fills), cause)
-        table = _without(table, unfilled, index)
-    if not len(table):
-        raise table.error("none of its rows is a trade")
-    return table
-
-
-def _have_no_digit(table: Table, columns: list[int]) -> Flags:
-    """The rows with no digit in any of these columns, if there are such columns."""
-    found = pl.repeat(not columns, len(table), eager=True)
-    for index in columns:
-        column = table.column(index)
-        found |= column.str.contains(r"\d") if column.dtype == pl.String else column.is_not_null()
-    return ~found.fill_null(False).to_numpy()
-
-
-def _without(table: Table, rows: Flags, index: int) -> Table:
-    """Leave these rows out, and say what they were by their words in one column."""
-    if not rows.any():
-        return table
-    kinds = (
-        table.column(index).cast(pl.String).filter(rows).drop_nulls().unique(maintain_order=True)
-    )
-    words = [quoted(kind) for kind in kinds if not re.search(r"\d\d", kind)]
-    table.note(
-        f"left out {counted(int(rows.sum()), 'row')} that traded nothing or repeat a trade"
-        f"{f' ({listed(words)})' if words else ''}, the first at {table.place(int(rows.argmax()))}"
-    )
-    return table.take(~rows)

@@ -1,5 +1,6 @@
 """Lists of trades, with a row for each fill or for each round trip, as fills in order of time."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,10 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ticktree.ticks import Flags, Floats, Integers
-from ticktree_lab.files import vendors, vocabulary
+from ticktree_lab.files import unread, vendors, vocabulary
 from ticktree_lab.files.fees import read_fees
 from ticktree_lab.files.fill_columns import FillColumns, Leg, find_fill_columns, first_named
-from ticktree_lab.files.numbers import read_numbers
+from ticktree_lab.files.numbers import read_numbers, read_numbers_leniently
 from ticktree_lab.files.options import TradeOptions
 from ticktree_lab.files.sides import Sides, read_sides
 from ticktree_lab.files.table import Table, counted, quoted
@@ -57,8 +58,12 @@ def read_fills(table: Table, options: TradeOptions) -> FillList:
 
 def _quantities(table: Table, columns: FillColumns, sides: Sides) -> Floats:
     """Signed by the side, or by their own signs. Where both are there, they must agree."""
-    sizes, label = read_numbers(table, columns.quantity), table.label(columns.quantity)
+    sizes, label = _sizes(table, columns.quantity), table.label(columns.quantity)
+    undated = table.column(columns.entry.time[0]).is_null().to_numpy()
+    sizes[sides.closes & undated] = 0  # The exit of a trade that is still open may be blank.
     table.refuse_first(np.isnan(sizes), f"{label} has no size")
+    if any(re.search("[$€£¥]", size) for size in table.sample(columns.quantity)):
+        raise table.error(f"{label} is money, not a size; name the size with --quantity-column")
     if sides.column is None:
         if columns.exit is None and len(sizes) > 1 and not (sizes < 0).any():
             raise table.error(
@@ -71,10 +76,19 @@ def _quantities(table: Table, columns: FillColumns, sides: Sides) -> Floats:
         row = int(unknown.argmax())
         word = quoted(table.column(sides.column)[row] or "")
         raise table.error(f"{word} in {table.label(sides.column)} is not buy or sell", row)
+    signs = np.where(vendors.cancels_a_fill(table.words(sides.column)).to_numpy(), -signs, signs)
     if (sizes < 0).any() and not sides.closes.any():
         cause = f"the sign of {label} contradicts {table.label(sides.column)}"
         table.refuse_first(sizes * signs < 0, cause)
     return np.abs(sizes) * signs
+
+
+def _sizes(table: Table, index: int) -> Floats:
+    """Every size may name the same unit, as in `0.5BTC` or `2 Lots`."""
+    column = table.column(index)
+    if unit := re.search(r"(?<=\d) ?[A-Za-z]{3,}$", next(iter(table.sample(index)), "")):
+        table = table.with_column(index, column.str.strip_suffix(unit[0]))
+    return read_numbers(table, index)
 
 
 def _check_all_long(table: Table, entry: Leg, exit: Leg, sizes: Floats) -> None:
@@ -109,17 +123,40 @@ def _numbers(table: Table, index: int | None) -> Floats | None:
     return read_numbers(table, index)
 
 
+def _profits(table: Table) -> Floats | None:
+    """The list's own profits, unless they are percentages."""
+    index = first_named(table, vocabulary.PROFIT)
+    return None if index is None or "%" in table.sample(index)[0] else _numbers(table, index)
+
+
+def _fees_in_net_values(table: Table, values: Floats) -> Floats | None:
+    """Fees that show only as a little more paid, or less received, than the fills are worth."""
+    index = first_named(table, vocabulary.NET_VALUE)
+    if index is None:
+        return None
+    fees = np.abs(read_numbers_leniently(table, index)) * np.sign(values) - values
+    if not ((fees > -0.0051) & (fees <= 0.05 * np.abs(values))).all() or fees.max() < 0.0051:
+        return None
+    table.used.add(index)
+    table.note(f"{table.label(index)} shows {fees.sum():,.2f} of fees, which were booked")
+    return fees
+
+
 def _of_fills(
     table: Table, leg: Leg, quantities: Floats, sides: Sides, options: TradeOptions
 ) -> FillList:
     prices, fees = _numbers(table, leg.price), read_fees(table, options.fee_sign)
-    profits = _numbers(table, first_named(table, vocabulary.PROFIT))
+    profits = _profits(table)
     number, trades = first_named(table, vocabulary.TRADE_NUMBER), None
     if profits is not None and number is not None and sides.closes.any():
         # The entry's row and the exit's both show the trade's profit.
         trades = table.words(number).rank("dense").to_numpy()
         profits = np.where(sides.closes, profits, 0.0)
     paid = None if fees is None else fees.total()
+    if prices is not None:
+        paid = _fees_in_net_values(table, quantities * prices) if paid is None else paid
+        unread.refuse_exits(table, prices)
+        unread.refuse_costs(table, quantities * prices)
     still_open = sides.closes & table.column(leg.time[0]).is_null().to_numpy()
     if (signal := table.find(("signal",))) is not None:
         signals = table.column(signal).cast(pl.String)
@@ -161,7 +198,7 @@ def _of_round_trips(
         legs = legs.with_column(own, pl.concat([c if alike else c.cast(pl.String) for c in both]))
     table.used.update(exit.time)
     times = read_trade_times(legs, entry.time, options.trade_timezone)
-    if vocabulary.key(table.names[entry.time[0]]) != "boughttimestamp":
+    if vocabulary.key(table.names[entry.time[0]]) not in vocabulary.BUY_TIME:
         cause = "this trade's exit is earlier than its entry"
         table.take(exits).refuse_first(times.ns[count:] < times.ns[exits], cause)
 
@@ -169,7 +206,7 @@ def _of_round_trips(
     if fees := read_fees(table, options.fee_sign):
         at_exit = closed * (fees.trading / 2 + fees.exit + fees.holding)
         paid = np.concatenate([fees.total() - at_exit, at_exit[exits]])
-    profits = _numbers(table, first_named(table, vocabulary.PROFIT))
+    profits = _profits(table)
     fills = FillList(
         legs,
         times,
@@ -179,6 +216,7 @@ def _of_round_trips(
         None if profits is None else np.concatenate([np.zeros(count), profits[exits]]),
         trips,
     )
+    unread.refuse_costs(table, quantities * entry_prices)
     # At one time, an older trade's exit comes before a newer one's entry.
     ranks = _ranks(table, times.ns[:count])
     last = np.full(count, np.iinfo(np.int64).max)
@@ -222,6 +260,42 @@ def _checked(fills: FillList) -> FillList:
             is_free, "this fill's price is 0; remove orders that were not filled"
         )
     return replace(fills, prices=np.where(traded, fills.prices, np.nan))
+
+
+def refuse_partly_closed(table: Table, prices: Floats | None) -> None:
+    """An open trade's exit is only a mark at some market price, and so pays no fee."""
+    status, exit = table.find(vocabulary.STATUS), table.find(("avgexitprice",))
+    if status is None or exit is None:
+        return
+    table = table.take((table.words(status) == "open").to_numpy())
+    wrong = np.zeros(len(table), np.bool_)
+    if len(table) and (fee := table.find(vocabulary.EXIT_FEE)) is not None:
+        wrong |= np.abs(read_numbers(table, fee)) > 0
+    if len(table) and prices is not None:
+        marks, ordered = read_numbers(table, exit), np.sort(prices)
+        above = ordered[
+            np.searchsorted(ordered, marks - 1e-6 * abs(marks)).clip(max=len(prices) - 1)
+        ]
+        wrong |= np.abs(above - marks) > 2e-6 * np.abs(marks)
+    table.refuse_first(
+        wrong,
+        "this open trade is partly closed, and its row does not say by how much; give the list "
+        "of orders instead",
+    )
+
+
+def refuse_trips_over_splits(fills: FillList, growth: Floats) -> None:
+    """`growth` is what one unit at the start has become by each fill."""
+    if fills.trades is None or not len(growth):
+        return
+    first = np.zeros(fills.trades.max() + 1)
+    first[fills.trades[::-1]] = growth[::-1]
+    is_whole = np.isclose(np.bincount(fills.trades, fills.quantities), 0)[fills.trades]
+    fills.table.refuse_first(
+        is_whole & (first[fills.trades] != growth),
+        "this trade is held through a split but has one size; give a row for each fill, or name "
+        "the adjusted close with --price-column if the trade's prices are adjusted",
+    )
 
 
 def one_fill_for_each_order(fills: FillList) -> FillList:

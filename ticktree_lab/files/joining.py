@@ -79,9 +79,15 @@ def _rows(read: PriceTable, trades: TradeTimes, options: TradeOptions) -> Intege
 def rows_of_fills(read: PriceTable, fills: TradeTimes, options: TradeOptions) -> Integers:
     """Each fill's sample. A fill that the prices plainly do not cover is refused."""
     table, prices, name = fills.table, read.file.prices, read.file.name
-    rows = sample_rows(read, fills, options)
+    numbers = fills.times.ns
+    if read.file.times_ns is None and read.priced.all() and numbers.max() < len(prices):
+        table.note("the prices have no times, so its times were taken as their rows, from 0")
+        rows, outside = numbers, numbers < 0
+    else:
+        rows = sample_rows(read, fills, options)
+        outside = ~_are_within_reach(read, fills) & ((rows == 0) | (rows == len(prices)))
     table.refuse_first(
-        ~_are_within_reach(read, fills) & ((rows == 0) | (rows == len(prices))),
+        outside,
         f"this fill is outside the time that the prices of {name} cover; give prices that cover "
         "every fill, or no price file",
     )

@@ -28,6 +28,10 @@ class ReadOptions:
     day_end: Annotated[
         str | None, "When the trading day ends, such as '17:00 America/New_York'."
     ] = None
+    unit_jumps: Annotated[
+        Literal["convert", "keep"] | None,
+        "Whether a jump by 100 times is a change between cents and dollars, or a true move.",
+    ] = None
     encoding: Annotated[str, "Text encoding, such as utf-16 or cp1252."] = "utf-8"
 
 

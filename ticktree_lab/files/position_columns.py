@@ -8,7 +8,7 @@ import polars as pl
 from ticktree.datasets import DEFAULT_APPROACH
 from ticktree.ticks import Flags, Floats
 from ticktree_lab.files import vocabulary
-from ticktree_lab.files.numbers import carry_forward, read_numbers
+from ticktree_lab.files.numbers import carry_forward, read_numbers, read_numbers_leniently
 from ticktree_lab.files.table import Table, quoted
 
 _SIDES = {"long": "1", "flat": "0", "short": "-1", "true": "1", "false": "0"}
@@ -105,7 +105,7 @@ def read_position_column(table: Table, index: int, excused: Flags | None = None)
     return np.nan_to_num(carry_forward(values))
 
 
-def refuse_tickets(table: Table, index: int) -> None:
+def refuse_tickets(table: Table, index: int, are_trades: bool) -> None:
     """Brokers head the number that they give a position `Position` too."""
     sample = table.sample(index)
     if not sample or not all(re.fullmatch(r"\d{1,18}(\.0)?", value) for value in sample):
@@ -113,12 +113,24 @@ def refuse_tickets(table: Table, index: int) -> None:
     numbers = np.array(sample, np.float64)
     is_serial = len(set(sample)) > 1 and 0 < np.ptp(numbers) < numbers.min() / 10
     roles = (vocabulary.SIDE, vocabulary.QUANTITY)
-    beside_sizes = all(vocabulary.matches(table.names, role) for role in roles)
-    if numbers.min() >= _LEAST_TICKET and (numbers % 100).any() and (beside_sizes or is_serial):
+    beside_sizes = are_trades and all(vocabulary.matches(table.names, role) for role in roles)
+    is_large = numbers.min() >= _LEAST_TICKET and (numbers % 100).any()
+    if (is_large and (beside_sizes or is_serial)) or (
+        beside_sizes and _ignores_sizes(table, index)
+    ):
         raise table.error(
             f"{table.label(index)} seems to hold ticket numbers, such as {sample[0]}; give a list "
             f"of trades with --fills, or --position-column {table.names[index]} if they are units"
         )
+
+
+def _ignores_sizes(table: Table, index: int) -> bool:
+    """Whether a column that is never 0 neither repeats the trades' sizes nor changes by them."""
+    values = read_numbers_leniently(table, index)
+    size = vocabulary.matches(table.names, vocabulary.QUANTITY)[0]
+    sizes = np.abs(read_numbers_leniently(table, size))
+    fits = np.isclose(values, sizes) | np.isclose(np.abs(np.diff(values, prepend=0)), sizes)
+    return bool(values.all() and fits.mean() < 0.5)
 
 
 def _refuse_unsigned_shorts(table: Table, index: int, values: Floats) -> None:

@@ -7,8 +7,9 @@ import numpy as np
 from ticktree.datasets import DEFAULT_APPROACH
 from ticktree.fills import Fills
 from ticktree.ticks import Flags, Floats, Integers
-from ticktree_lab.files import vocabulary
-from ticktree_lab.files.fees import read_fees
+from ticktree_lab.files import unread, vocabulary
+from ticktree_lab.files.fees import charge_columns, read_fees
+from ticktree_lab.files.fill_columns import first_named
 from ticktree_lab.files.joining import TradeTimes, sample_rows
 from ticktree_lab.files.numbers import carry_forward, read_numbers
 from ticktree_lab.files.options import TradeOptions
@@ -87,8 +88,6 @@ def positions_joined(
         columns = {DEFAULT_APPROACH: others[0]} if len(others) == 1 else {}
     if not columns:
         raise table.error(why_no_positions(table))
-    for index in columns.values() if options.position_column is None else ():
-        refuse_tickets(table, index)
     _refuse_unread(table, _OF_PRICES, read.whole, "belongs in the price file; move it there")
     samples = _samples(read, timed, list(columns), options)
     return _approaches(read, table, columns, samples, splits, options)
@@ -132,6 +131,8 @@ def _approaches(
     found = Approaches()
     if not columns:
         return found
+    for index in columns.values() if options.position_column is None else ():
+        refuse_tickets(table, index, are_trades=table is not read.whole)
     count = len(read.file.prices)
     inside = (samples >= 0) & (samples < count)
     positions = {name: read_position_column(table, i, excused) for name, i in columns.items()}
@@ -142,7 +143,10 @@ def _approaches(
         cause = "may be what was paid; if so, head the prices paid fill_price"
         _refuse_unread(table, _MAYBE_PAID, None, cause)
     table.used.update(priced.values())
-    fees = _fees(table, positions, options)
+    fees = _fees(table, positions, options, {*columns.values(), *priced.values()})
+    if table is not read.whole:
+        unread.refuse_costs(table)
+        unread.refuse_sizes(table, next(iter(positions.values())))
     _refuse_unread(
         table,
         _UNCLEAR,
@@ -167,8 +171,8 @@ def _plain_price(
     read: PriceTable, table: Table, approaches: list[str], samples: Integers, inside: Flags
 ) -> dict[str, int]:
     """Beside positions, `price` is what was paid, unless it only repeats the market's price."""
-    index = table.find(("tradeprice", "price", "px"))
-    if index is None or index in table.used:
+    index = first_named(table, ("tradeprice", "price", "px"))
+    if index is None or (table is read.whole and index in table.used):
         return {}
     prices = read_numbers(table, index)[inside]
     is_copy = np.isclose(prices, read.file.prices[samples[inside]], 1e-9, 0) | np.isnan(prices)
@@ -183,12 +187,13 @@ def _plain_price(
     return {approaches[0]: index}
 
 
-def _fees(table: Table, positions: dict[str, Floats], options: TradeOptions) -> Floats | None:
-    before = set(table.used)
-    fees = read_fees(table, options.fee_sign)
+def _fees(
+    table: Table, positions: dict[str, Floats], options: TradeOptions, taken: set[int]
+) -> Floats | None:
+    fees = read_fees(table, options.fee_sign, taken)
     if fees is None:
         return None
-    labels = table.labels(sorted(table.used - before))
+    labels = table.labels(i for i in charge_columns(table) if i not in taken)
     leave_out = "or leave it out with --ignore-column"
     if len(positions) > 1 and fees.total().any():
         raise table.error(
@@ -208,8 +213,7 @@ def _refuse_unread(table: Table, role: tuple[str, ...], other: Table | None, cau
     for index in vocabulary.matches(table.names, role):
         is_copy = other and vocabulary.matches(other.names, [vocabulary.key(table.names[index])])
         if not is_copy and table.words(index).str.contains("[1-9]|true").any():
-            name = quoted(table.names[index])
-            raise table.error(f"{name} {cause}, or leave it out with --ignore-column {name}")
+            raise unread.doubt(table, index, cause)
 
 
 def _book(

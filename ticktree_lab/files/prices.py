@@ -14,7 +14,7 @@ from ticktree.errors import InvalidInput
 from ticktree.flags import to_flags
 from ticktree.ticks import COLUMNS, Flags, Floats
 from ticktree_lab.files import quality, source, vendors, vocabulary
-from ticktree_lab.files.actions import Actions, describe, read_actions
+from ticktree_lab.files.actions import Actions, PricedRows, describe, read_actions
 from ticktree_lab.files.loading import read_table
 from ticktree_lab.files.numbers import read_numbers, read_numbers_leniently
 from ticktree_lab.files.options import ReadOptions
@@ -99,7 +99,8 @@ class PriceTable:
 
     def actions(self, listed_dividends: str | None) -> Actions:
         rebase = self.file.tick_columns.get("rebase")
-        return read_actions(self.kept.table, self.columns.price, rebase, listed_dividends)
+        rows = PricedRows(self.whole, self.kept.table, self.next_samples(), self.file.prices)
+        return read_actions(rows, self.columns.price, rebase, listed_dividends)
 
 
 def read_prices(path: str | PathLike[str] | Any, options: ReadOptions | None = None) -> PriceFile:
@@ -172,7 +173,7 @@ def _prices_and_quotes(table: Table, columns: PriceColumns) -> tuple[Floats, dic
 
     if columns.quotes is None:
         assert columns.price is not None
-        return read(columns.price), {}
+        return quality.without_blank_zeros(read(columns.price)), {}
     bid, ask = columns.quotes
     lasts = None if columns.price is None else read(columns.price)
     quotes = read_quotes(table, read(bid), read(ask), lasts)

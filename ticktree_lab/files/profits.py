@@ -1,4 +1,4 @@
-"""What a list of trades says of its own worth: its point value, and fees within its profits."""
+"""What a list of trades says of its own worth: its point value, currency and hidden fees."""
 
 from dataclasses import dataclass, replace
 
@@ -6,13 +6,17 @@ import numpy as np
 
 from ticktree.ticks import Floats, Integers
 from ticktree_lab.files import vendors, vocabulary
+from ticktree_lab.files.currencies import heads_profits_apart
 from ticktree_lab.files.fill_columns import first_named
 from ticktree_lab.files.fills import FillList
+from ticktree_lab.files.markets import MarketTerms
 from ticktree_lab.files.numbers import read_numbers
 from ticktree_lab.files.table import Table
 
+_ASK = "give --point-value, the money that one unit gains when the price rises by 1"
 _CENT = 0.0101  # Each profit in a file may be rounded by this much.
 _LARGEST_FEE = 0.01  # As a share of the value traded.
+_RATE_DRIFT = 0.4  # How far an exchange rate may stray from its mean over one list.
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,21 @@ class _Trades:
         # Profits in a dearer currency are a small share of the moves, and lack no fee.
         is_scaled = (np.abs(self.profits) < 0.1 * point_value * np.abs(self.moves)).all()
         return lacking if is_fee.all() and not is_scaled else None
+
+    def are_points(self) -> bool:
+        """Whether the profits are the moves themselves, of one unit or of all, and not money."""
+        moves = (self.moves, 2 * self.moves / self.sizes)
+        return any(np.allclose(self.profits, each, 1e-6, _CENT) for each in moves)
+
+    def steady_scale(self) -> float | None:
+        """The money for a point, if it varies between trades no more than an exchange rate does."""
+        for fees in (0, self.fees) if self.moves.any() else ():
+            gross = self.profits + fees
+            scale = float(gross @ np.sign(self.moves) / np.abs(self.moves).sum())
+            room = _RATE_DRIFT * scale * np.abs(self.moves) + self.rounding
+            if scale > 0 and (np.abs(gross - scale * self.moves) <= room).all():
+                return scale
+        return None
 
     def has_steady_fees(self, point_value: float) -> bool:
         """Whether several trades all lack much the same for each unit, or for their value."""
@@ -69,8 +88,11 @@ def find_point_value(fills: FillList) -> float | None:
     if (stated := stated_point_value(table) or _by_traded_values(fills)) is not None:
         return stated
     trades = _trades(fills)
+    if trades is None and _has_profits(fills) and vendors.lists_every_fee(table.names):
+        raise table.error(f"it closes no position in full, which would show the lot size; {_ASK}")
     if trades is None or trades.fit(1) or not trades.moves.any():
         return None
+    is_converted = _may_be_converted(table)
     guesses = [
         float((trades.profits + fees) @ trades.moves / (trades.moves @ trades.moves))
         for fees in (0, trades.fees)
@@ -79,15 +101,25 @@ def find_point_value(fills: FillList) -> float | None:
         if (
             not 0.51 < guess < 1.99
             and guess > 0
-            and (trades.fit(guess) or trades.has_steady_fees(guess))
+            and (trades.fit(guess) or (not is_converted and trades.has_steady_fees(guess)))
         ):
             return guess
+    if is_converted and (scale := trades.steady_scale()):
+        return float(f"{scale:.6g}")
     if 0.5 < guesses[0] < 2 and (trades.fees.any() or trades.hidden_fees(1) is not None):
         return None
     raise table.error(
-        f"its profits are about {guesses[0]:,.4g} times what its prices and sizes give; give "
-        "--point-value, the money that one unit gains when the price rises by 1"
+        f"its profits are about {guesses[0]:,.4g} times what its prices and sizes give; {_ASK}"
     )
+
+
+def _may_be_converted(table: Table) -> bool:
+    """Whether the profits are in an account's currency, which need not be that of the prices."""
+    return vendors.lists_every_fee(table.names) or heads_profits_apart(table)
+
+
+def _has_profits(fills: FillList) -> bool:
+    return fills.profits is not None and bool(np.nan_to_num(fills.profits).any())
 
 
 def _by_traded_values(fills: FillList) -> float | None:
@@ -104,30 +136,65 @@ def _by_traded_values(fills: FillList) -> float | None:
     return ratio
 
 
-def reconciled(fills: FillList, point_value: float, has_costs: bool) -> FillList:
-    """Book the fees that show only in the file's profits, or else say how the two differ."""
+def reconciled(fills: FillList, point_value: float, given: MarketTerms) -> FillList:
+    """Book what shows only in the file's profits, or else say how they differ from its prices.
+
+    `given` has the terms that the user gave, and none that a file implied.
+    """
     trades = _trades(fills)
     if trades is None or trades.fit(point_value):
         return fills
-    hidden = None if vendors.lists_every_fee(fills.table.names) else trades.hidden_fees(point_value)
+    is_converted = _may_be_converted(fills.table)
+    hidden = None if is_converted else trades.hidden_fees(point_value)
+    scale = None if hidden is not None or trades.are_points() else trades.steady_scale()
+    if scale and (is_converted or (trades.fees.any() and not 0.5 < scale / point_value < 2)):
+        return _in_one_currency(fills, trades, point_value, scale / point_value, given)
     if hidden is None:
         fills.table.note(
             f"its own profits on closed trades sum to {trades.profits.sum():,.2f}, but its prices "
             f"and sizes give {point_value * trades.moves.sum():,.2f} before fees, at a point value "
             f"of {point_value:,.10g}; its profits and fees may be in another currency"
         )
-    if hidden is None or has_costs:
+    if hidden is None or given.costs.given or given.fee_per_order:
         return fills
     fills.table.note(
         f"its profits are {hidden.sum():,.2f} less than its prices give, which was booked as fees"
     )
+    return _with_fees(fills, trades, hidden)
+
+
+def _in_one_currency(
+    fills: FillList, trades: _Trades, point_value: float, rate: float, given: MarketTerms
+) -> FillList:
+    """The profits and fees are in an account's money, at `rate` for that of the point value."""
+    table = fills.table
+    if abs(rate - 1) < (0.02 if given.point_value else _RATE_DRIFT):
+        differences = point_value * trades.moves - trades.profits
+        table.note(
+            "its profits are in the account's currency, and so is the result; the rate varies "
+            f"between trades, and the difference of {differences.sum():,.2f} counts as fees"
+        )
+        return _with_fees(fills, trades, differences)
+    if given.currency is None:
+        raise table.error(
+            f"its profits are {rate:.4g} times what a point value of {point_value:,.10g} gives, so "
+            "they and its fees may be in another currency; for a result in that currency, leave "
+            f"out --point-value or give {rate * point_value:.6g}, or else name the currency of the "
+            "prices in --markets"
+        )
+    table.note(f"converted its fees to {given.currency} at {1 / rate:.6g}, as its profits show")
+    return replace(fills, fees=None if fills.fees is None else fills.fees / rate)
+
+
+def _with_fees(fills: FillList, trades: _Trades, amounts: Floats) -> FillList:
+    """Add an amount to the last fill of each trade."""
     fees = np.zeros(len(fills.quantities)) if fills.fees is None else fills.fees.copy()
-    fees[trades.last_fills] += hidden
+    fees[trades.last_fills] += amounts
     return replace(fills, fees=fees)
 
 
 def _trades(fills: FillList) -> _Trades | None:
-    if fills.profits is None or fills.prices is None or not np.nan_to_num(fills.profits).any():
+    if fills.profits is None or fills.prices is None or not _has_profits(fills):
         return None
     quantities, dust = fills.quantities, 1e-9 * np.abs(fills.quantities).max()
     trades = fills.trades

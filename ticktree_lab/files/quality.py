@@ -5,9 +5,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ticktree_lab.files import vocabulary
+from ticktree_lab.files.numbers import read_numbers_leniently
 from ticktree_lab.files.rows import iso_time, text_columns
 from ticktree_lab.files.table import Table, counted
 
+_BIDS = ("bid", "bids", "buy", "b")
 _LEAST_JUMP = 1.45
 _SPLITS = (1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50, 100)
 
@@ -22,9 +24,13 @@ def refuse_order_book(
     sides = [
         table.words(i)
         for i in vocabulary.matches(table.names, ("side", "type", "bidask"))
-        if {word.lower() for word in table.sample(i)} & {"bid", "bids", "buy"}
+        if {word.lower() for word in table.sample(i)} & set(_BIDS)
     ]
     is_book = any({"bid", "ask", "trade"} <= set(words.unique()) for words in sides)
+    if any({"bid", "ask"} <= set(words.unique()) for words in sides):
+        # No trade has a size of 0, but that is how a level leaves a book.
+        sizes = vocabulary.matches(table.names, vocabulary.QUANTITY)
+        is_book |= any((read_numbers_leniently(table, index) == 0).any() for index in sizes[:1])
     same_time = np.zeros(0, bool) if times_ns is None else times_ns[1:] == times_ns[:-1]
     if times_ns is not None and 3 * same_time.sum() >= len(times_ns):
         levels = vocabulary.matches(table.names, ("level", "depth", "booklevel"))
@@ -50,9 +56,7 @@ def _are_resting_orders(
     sides: pl.Series, times_ns: NDArray[np.int64], prices: NDArray[np.float64]
 ) -> bool:
     """Whether most times list both sides, each price once, and the buyers below the sellers."""
-    rows = pl.DataFrame(
-        {"time": times_ns, "buys": sides.is_in(["bid", "bids", "buy"]), "price": prices}
-    )
+    rows = pl.DataFrame({"time": times_ns, "buys": sides.is_in(_BIDS), "price": prices})
     price, buys = pl.col("price"), pl.col("buys")
     is_book = (price.n_unique() == pl.len()) & (
         price.filter(buys).max() < price.filter(~buys).min()
@@ -106,21 +110,55 @@ def _is_random_walk(prices: NDArray[np.float64]) -> bool:
 
 
 def in_one_unit(table: Table, prices: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Convert rows in cents among dollars, or the reverse, where the prices then come back."""
-    if not 0 < 80 * prices.min() < prices.max():
+    """Convert rows in cents among dollars, or the reverse, but never what may be a true move.
+
+    Only a lone row that fits into a calm series is beyond doubt.
+    """
+    choice = table.options.unit_jumps
+    if choice == "keep" or not 0 < 80 * prices.min() < prices.max():
         return prices
     ratios = prices[1:] / prices[:-1]
     up, down = (np.abs(ratios * scale - 1) < 0.15 for scale in (0.01, 100))
     levels = np.append(0, np.cumsum(up.astype(np.int64) - down))
-    if levels[-1] or np.ptp(levels) != 1:
+    explaining = (*vocabulary.ADJUSTED, *vocabulary.ADJUSTMENT, *vocabulary.SPLIT, "rebase")
+    if np.ptp(levels) != 1 or (levels[-1] and vocabulary.matches(table.names, explaining)):
         return prices
     levels -= int(np.median(levels))
     odd = np.flatnonzero(levels)
+    converted = np.where(levels > 0, prices / 100, prices * 100.0**-levels)
+    are_lone = not (levels[0] or levels[-1]) and (np.diff(odd) > 1).all()
+    is_calm = _is_calm(converted)
+    if choice is None and levels[-1] != levels[0] and not (is_calm and len(prices) > 3):
+        return prices
+    if choice is None and not (are_lone and is_calm):
+        raise table.error(
+            "the price jumps by about 100 times; give --unit-jumps convert if it changes between "
+            "cents and dollars, or --unit-jumps keep if the move is true",
+            int((up | down).argmax()) + 1,
+        )
     table.note(
         f"{'divided' if levels.max() > 0 else 'multiplied'} the price by 100 in "
         f"{counted(len(odd), 'row')} in another unit, the first at {table.place(odd[0])}"
     )
-    return np.where(levels > 0, prices / 100, prices * 100.0**-levels)
+    return converted
+
+
+def without_blank_zeros(prices: NDArray[np.float64]) -> NDArray[np.float64]:
+    """NaN for each 0 after which a calm market goes on where it was. Zeros at the end stay."""
+    zeros = prices == 0
+    if not zeros.any():
+        return prices
+    others = np.flatnonzero(~zeros & ~np.isnan(prices))
+    if len(others) < 2 or prices[others].min() < 0 or not _is_calm(prices[others]):
+        return prices
+    zeros[others[-1] :] = False
+    return np.where(zeros, np.nan, prices)
+
+
+def _is_calm(prices: NDArray[np.float64]) -> bool:
+    """Whether prices above 0 do move, but hardly ever by a tenth, unlike options or electricity."""
+    moves = np.abs(np.diff(np.log(prices)))
+    return bool(moves.any() and np.quantile(moves, 0.98, method="higher") < 0.1)
 
 
 def point_out_jumps(

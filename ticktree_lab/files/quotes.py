@@ -8,6 +8,7 @@ from ticktree.ticks import Floats
 from ticktree_lab.files.numbers import carry_forward
 from ticktree_lab.files.table import Table, counted
 
+_LARGEST = 1e300
 _PLAINLY_REAL = 0.05  # The rule doubts no quote that is narrower than this share of its bid.
 
 
@@ -23,6 +24,8 @@ class Quotes:
 def read_quotes(table: Table, bids: Floats, asks: Floats, lasts: Floats | None) -> Quotes:
     """An empty side is unchanged, unless a trade outside the old quote shows that it is stale."""
     lasts = np.full(len(bids), np.nan) if lasts is None else lasts
+    for side in (bids, asks):
+        side[side >= _LARGEST] = 0  # Some feeds write the largest float for no quote.
     unquoted, incomplete = np.isnan(bids) & np.isnan(asks), np.isnan(bids) | np.isnan(asks)
     if incomplete.any():
         bids, asks = carry_forward(bids), carry_forward(asks)

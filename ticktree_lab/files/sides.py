@@ -42,6 +42,8 @@ def _sign(text: str, is_exit: bool) -> int:
     if text.removesuffix(".0") in ("1", "+1", "-1"):
         return int(float(text))
     words = _words(text)
+    if words & _BUY and words & _SELL:  # A lone letter may be from a name: `Bought S&P`.
+        words = {word for word in words if len(word) > 1}
     if order := bool(words & _BUY) - bool(words & _SELL):
         return order
     position = bool(words & _LONG) - bool(words & _SHORT)

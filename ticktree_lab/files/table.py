@@ -15,6 +15,7 @@ from ticktree_lab.files import vocabulary
 from ticktree_lab.files.options import ReadOptions
 
 LINE = "line"
+IGNORED = "ignored "  # How the name of a column starts once the user has left it out.
 _SAMPLE_ROWS = 200
 
 
@@ -23,6 +24,7 @@ class Table:
     """Columns are known by index, since names may repeat or be missing. CSV cells are text.
 
     `notes`, and `used` for the columns that were read, are shared with every part taken from it.
+    So `used` must not decide how one market's or one account's part is read.
     """
 
     origin: str
@@ -135,7 +137,7 @@ class Table:
             self.note(f"ignored {self.labels(ignored)}, as asked")
             self.used.update(ignored)
         return replace(
-            self, names=[f"ignored {i}" if i in ignored else n for i, n in enumerate(self.names)]
+            self, names=[f"{IGNORED}{i}" if i in ignored else n for i, n in enumerate(self.names)]
         )
 
     def unused(self) -> list[int]:

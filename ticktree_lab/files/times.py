@@ -15,7 +15,7 @@ from ticktree.errors import InvalidInput
 from ticktree_lab.files import vendors, vocabulary
 from ticktree_lab.files.dates import OFFSET, read_dates
 from ticktree_lab.files.layout import CellKind, classify
-from ticktree_lab.files.table import Table, quoted
+from ticktree_lab.files.table import IGNORED, Table, quoted
 from ticktree_lab.files.trading_days import has_time_of_day
 from ticktree_lab.files.zones import Zone, find_zone, to_local, to_utc, written_offsets, zone_name
 
@@ -150,7 +150,8 @@ def _is_compact_clock(table: Table, index: int) -> bool:
 def _unnamed_dates(table: Table, first: dict[int, str]) -> list[int]:
     """Columns that their names say nothing of, but whose values look like times."""
     unknown = [i for i in first if vocabulary.key(table.names[i]) not in vocabulary.KNOWN]
-    found = [i for i in unknown if _is_date(first[i])]
+    found = [i for i in unknown if _is_date(first[i]) and not table.names[i].startswith(IGNORED)]
+    found = [i for i in found if not re.search("(?i)settle|expir", table.names[i])] or found
     numeric = [i for i in found if re.fullmatch(_NUMERIC, first[i])]
     if len(found) > len(numeric):
         found = [i for i in found if i not in numeric]
@@ -160,7 +161,10 @@ def _unnamed_dates(table: Table, first: dict[int, str]) -> list[int]:
         hinted = {"time", "date", "timestamp", "ts", "epoch", "unix"}
         found = [i for i in found if i == 0 or hinted & vocabulary.words(table.names[i])]
     if len(found) > 1 and table.has_header:
-        raise table.error(f"{table.labels(found)} all hold times; choose one with --time-column")
+        raise table.error(
+            f"{table.labels(found)} all hold times; choose one with --time-column, or in a file "
+            "of trades, head it `time`"
+        )
     return found
 
 

@@ -61,6 +61,11 @@ _STATEMENT = re.compile(r'\A"?[A-Za-z ]+"?,"?Header"?,')
 LEVELS_OF_DETAIL = ("order", "execution", "trade")
 
 
+def cancels_a_fill(sides: pl.Series) -> pl.Series:
+    """`buy (ca.)` takes an earlier purchase back."""
+    return sides.str.ends_with("(ca.)")
+
+
 def is_activity_statement(text: str) -> bool:
     """Each line of one starts with its table's title, then `Header`, `Data` or `Total`."""
     return bool(_STATEMENT.match(text))

@@ -53,14 +53,14 @@ ADJUSTED = _keys(
 BID = _keys(
     """bid bid_price bid_close close_bid bid_c best_bid best_bid_price bid_px bid_px_00 px_bid geld
     bid_price_0 bid_px_0 bid_0 bids_0_price bid_0_price bid_price_1 bid_px_1 bid_1 bid_1_price
-    bid_price_01 l1_bid l1_bid_price bid_l1 bp bp_1 b1_p buy_price_1 highest_bid
+    bid_price_01 l1_bid l1_bid_price bid_l1 bp bp_1 b1_p buy_price_1 highest_bid nbb b1
     买一价 申买价一"""
 )
 ASK = _keys(
     """ask ask_price ask_close close_ask ask_c best_ask best_ask_price ask_px ask_px_00 px_ask brief
     offer offer_price best_offer ofr ask_price_0 ask_px_0 ask_0 asks_0_price ask_0_price ask_price_1
     ask_px_1 ask_1 ask_1_price ask_price_01 offer_price_1 l1_ask l1_ask_price ask_l1 ap ap_1 a1_p
-    sell_price_1 lowest_ask
+    sell_price_1 lowest_ask nbo a1
     卖一价 申卖价一"""
 )
 HIGH = _keys(
@@ -112,11 +112,13 @@ MAYBE_POSITION = _keys("signal signals exposure weight weights allocation")
 SIDE = _keys(
     """side buy/sell b/s action market_pos market_position direction type trade_type
     transaction_type transaction order_side long/short trans_code order_action is_buyer is_short
+    opening_direction trade
     tipo typ richtung"""
 )
 QUANTITY = _keys(
     """filled_qty filled_quantity fill_qty fill_size executed_qty executed_quantity exec_qty
-    last_qty filled executed quantity qty contracts shares no_of_shares units lots size
+    last_qty filled executed quantity qty signed_quantity signed_qty signed_size closing_quantity
+    contracts shares no_of_shares units lots size
     position_size volume vol amount menge volumen cantidad quantidade"""
 )
 FILLED = QUANTITY[: QUANTITY.index("quantity")]
@@ -130,27 +132,34 @@ FILL_TIME = _keys(
     transaction_time fill_index"""
 )
 ENTRY_PRICE = _keys(
-    "entry_price avg_entry_price open_price opening_price price_open open_rate price_in buy_price"
+    """entry_price avg_entry_price entry_px open_price opening_price price_open open_rate price_in
+    buy_price"""
 )
 EXIT_PRICE = _keys(
     """exit_price avg_exit_price close_price closing_price price_close close_rate price_out
-    sell_price"""
+    exit_px ex_price sell_price"""
 )
-ENTRY_TIME = _keys(
-    """entry_time entry_timestamp entry_datetime entry_index open_time opening_time time_open
-    entered_at opened_at opened entry_date open_date date_in bought_timestamp"""
+# The purchase of a short comes after its sale.
+BUY_TIME = _keys("bought_timestamp buy_time buy_date date_bought")
+ENTRY_TIME = (
+    _keys(
+        """entry_time entry_timestamp entry_datetime entry_index open_time opening_time time_open
+    entered_at opened_at opened entry_date open_date date_in entry_ts"""
+    )
+    + BUY_TIME
 )
 EXIT_TIME = _keys(
     """exit_time exit_timestamp exit_datetime exit_index close_time closing_time time_close
-    exited_at closed_at closed exit_date close_date date_out sold_timestamp"""
+    exited_at closed_at closed exit_date close_date date_out exit_ts ex_date sold_timestamp
+    sell_time sell_date date_sold"""
 )
 OPENS_OR_CLOSES = _keys(
     "e/x entry/exit direction entry open/close open/close_indicator pos_effect code"
 )
 FEE = _keys(
     """commission commissions comm comm/fee comm_in ib_commission fee fees fee_paid fees_paid
-    fees_&_comm total_fee total_fees brokerage tax taxes stamp_duty kommission provision gebühr
-    gebühren comisión comissão"""
+    fees_&_comm total_fee total_fees brokerage tax taxes stamp_duty charges kommission provision
+    gebühr gebühren comisión comissão"""
 )
 ENTRY_FEE = _keys("entry_fees entry_fee entry_commission open_fee open_commission")
 EXIT_FEE = _keys("exit_fees exit_fee exit_commission close_fee close_commission")
@@ -163,6 +172,7 @@ FEE_CURRENCY = _keys(
 CURRENCY = _keys("currency currency_primary ccy")
 PROFIT = _keys("profit p&l pnl net_p&l net_pnl net_profit gross_p&l profit/loss profit_abs gewinn")
 TRADED_VALUE = _keys("proceeds trade_money notional_value notional")
+NET_VALUE = _keys("net_amount net_cash net_proceeds net_value net_total total amount")
 STATUS = _keys("status state order_status")
 LEVEL_OF_DETAIL = _keys("data_discriminator level_of_detail")
 TRADE_NUMBER = _keys("trade_# trade_number trade_no")

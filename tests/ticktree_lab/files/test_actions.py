@@ -24,6 +24,9 @@ LISTED = "Close,Adj Close,Dividends,Stock Splits,position"
         (daily(LISTED, "80,77,0,0,10", "80,77,0,4,10", "77,77,3,0,0"), 0),
         (daily("Close,Dividends,Stock Splits,position", "77,0,0,10", "77,3,4,10", "79,0,0,0"), 20),
         (daily("close,dividend,split,position", "80,0,,10", "40,0,2:1,20", "39,1.5,,0"), 10),
+        (daily("close,dividend,split,position", "80,,,10", ",,2,", "40,,,20", ",2,,", "38,,,0"), 0),
+        (daily("close,split_ratio,position", "80,1,10", "40,0.5,20", "41,1,0"), 20),
+        (daily("bid,ask,Stock Splits,position", "80,80,0,10", "40,40,2,20", "41,41,0,0"), 20),
         # A future that is adjusted by adding earns nothing from its roll.
         (daily("close,adjusted,position", "60,65,1", "62,67,1", "68,68,1", "69,69,0"), 4),
     ],
@@ -69,3 +72,16 @@ def test_dividends_beside_a_close_that_may_include_them_are_refused(gain):
 def test_a_backtest_reads_a_split_as_a_rebase(read):
     file = read(daily("Close,Adj Close", "30,20", "20.2,20.2", "21,21"))
     assert file.tick_columns["rebase"].tolist() == [False, True, False]
+
+
+def test_a_row_in_another_unit_is_no_split(evaluated):
+    rows = ("488,488,1", "4.9,490,1", "489,489,1", "491,491,1")
+    assert evaluated(daily("Close,Adj Close,position", *rows)).datasets[0].splits is None
+
+
+def test_a_round_trip_over_a_split_is_refused_and_its_fills_are_booked(gain):
+    prices = daily("Close,Adj Close", "2,20", "21,21", "22,22")
+    assert gain(prices, fills=daily("qty,price", "100,2", "-10,21")) == 10
+    trip = "size,entry_time,entry_price,exit_time,exit_price\n100,2024-05-13,2,2024-05-14,21"
+    with pytest.raises(InvalidInput, match="held through a split"):
+        gain(prices, fills=trip)

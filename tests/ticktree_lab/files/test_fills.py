@@ -134,6 +134,31 @@ XYZ,BOT,3,206,12:00:00,20240619,ARCA,1.5
 0,2,1,2,201.0,210.0,,,16.0,2.0,0.04,2024-06-14,2024-06-17,3 days,,200.5
 1,-3,2,4,210.0,206.0,,,9.0,3.0,0.01,2024-06-17,2024-06-19,2 days,,205.5
 """),
+    "a history of orders, by their closing times": (1, """\
+Side,Qty,Fill Price,Status,Commission,Placing Time,Closing Time
+Buy,2,201,Filled,1,2024-06-13 09:00,2024-06-14 10:00
+Sell,5,210,Filled,2.5,2024-06-13 09:00,2024-06-17 11:00
+Buy,3,206,Filled,1.5,2024-06-13 09:00,2024-06-19 12:00
+"""),
+    "sentences for sides, and a date of settlement": (1, """\
+Run Date,Action,Quantity,Price ($),Charges,Settlement Date
+06/19/2024,YOU BOUGHT S&P FUND,3,206,1.5,06/20/2024
+06/17/2024,YOU SOLD S&P FUND,-5,210,2.5,06/18/2024
+06/14/2024,YOU BOUGHT S&P FUND,2,201,1,06/17/2024
+"""),
+    "fees that only the net amounts show": (1, """\
+date,signed_qty,price,Net Amount
+2024-06-14,2,201,-403
+2024-06-17,-5,210,1047.5
+2024-06-19,3,206,-619.5
+"""),
+    "sizes with a unit, and a fee on a row of its own": (1, """\
+time,side,executed,price,cost,fee
+2024-06-14 10:00,buy,2XYZ,201,402,1
+2024-06-17 11:00,sell,5XYZ,210,1050,0
+2024-06-18 00:00,commission,,,,2.5
+2024-06-19 12:00,buy,3XYZ,206,618,1.5
+"""),
     "a history of orders": (1, """\
 Side,Type,Qty,Filled Qty,Limit Price,Avg Fill Price,Status,Commission,Fill Time
 Buy,Limit,4,2,202,201,Cancelled,1,2024-06-14 10:00
@@ -143,6 +168,7 @@ Buy to Cover,Market,3,3,,206,Filled,1.5,2024-06-19 12:00
 """),
 }  # fmt: skip
 TRIP = "size,entry_time,entry_price,exit_time,exit_price"
+OPEN = "Size,Entry Timestamp,Avg Entry Price,Exit Timestamp,Avg Exit Price,Exit Fees,Status"
 
 
 def fills(header, *rows):
@@ -204,9 +230,9 @@ def test_fees_that_are_given_replace_those_hidden_in_the_profits(gain):
     assert gain(PRICES, fills=LISTS["TradingView"][1], commission=0.1) == 29
 
 
-def test_a_point_value_that_contradicts_the_file_is_pointed_out(evaluated):
-    notes = evaluated(fills=LISTS["MetaTrader 4"][1], point_value=10).notes
-    assert any("sum to 3,000.00, but its prices and sizes give 300.00" in note for note in notes)
+def test_a_point_value_that_contradicts_the_file_is_refused(gain):
+    with pytest.raises(InvalidInput, match=r"10 times what .* or give 100,"):
+        gain(fills=LISTS["MetaTrader 4"][1], point_value=10)
 
 
 def test_profits_in_another_currency_are_not_taken_for_fees(gain):
@@ -287,6 +313,15 @@ def test_a_price_file_shows_the_drawdown_that_the_fills_alone_hide(report):
         (fills("symbol,qty,price", "14,A,1,201", "14,B,1,201"), "--symbol"),
         (f"type,{TRIP}\nmyy,1,2024-06-14,201,2024-06-17,210", "not known as sides"),
         (f"pnl,{TRIP}\n-9,1,2024-06-14,201,2024-06-17,210", "that of a short"),
+        (fills("side,price,amount", "14,buy,201,$402"), "is money, not a size"),
+        (fills("qty,price,cost", "14,2,201,1.5"), "--ignore-column 'cost'"),
+        (fills("qty,price,funding", "14,2,201,0", "17,-2,210,1"), "--ignore-column 'funding'"),
+        (fills("qty,rate", "14,2,201"), "'rate' may be the price of each fill"),
+        (fills("qty,price,exit", "14,2,201,210"), "'exit' may be the price of an exit"),
+        (fills("qty,Price USD,Fee EUR", "14,2,201,1"), "another currency"),
+        (fills("symbol,qty,price,fee", "14,USDJPY,2,201,1"), "may be in USD or in JPY"),
+        (f"{OPEN}\n2,2024-06-14,201,2024-06-19,207,0,Open", "partly closed"),
+        (f"{OPEN}\n2,2024-06-14,201,2024-06-19,204,1,Open", "partly closed"),
         ("side,qty,price\nbuy,1,201", "no column of times"),
         (f"{TRIP}\n1,2024-06-17,210,2024-06-14,201", "earlier than its entry"),
     ],
@@ -294,3 +329,32 @@ def test_a_price_file_shows_the_drawdown_that_the_fills_alone_hide(report):
 def test_a_list_in_doubt_is_refused(gain, content, cause):
     with pytest.raises(InvalidInput, match=cause):
         gain(PRICES, fills=content)
+
+
+@pytest.mark.parametrize("owner", ["symbol", "account"])
+def test_every_symbol_and_account_pays_its_own_fees(evaluated, owner):
+    rows = ("14,A,1,201,1", "14,B,2,201,3", "17,A,-1,210,1", "17,B,-2,210,4")
+    result = evaluated(fills=fills(f"{owner},qty,price,fee", *rows))
+    assert [each.net_profit for each in result.reports] == [9 - 2, 18 - 7]
+
+
+def test_a_cancelled_fill_is_taken_back(gain):
+    rows = ("14,BUY,2,201,-1", "14,BUY,5,202,-1", "14,BUY (Ca.),-5,202,1", "17,SELL,-2,210,-1")
+    assert gain(PRICES, fills=fills("Buy/Sell,Quantity,TradePrice,IBCommission", *rows)) == 16
+
+
+def test_the_exit_row_of_an_open_trade_may_be_blank(gain):
+    content = "Trade #,Type,Signal,Date/Time,Price,Contracts\n1,Exit Long,Open,,,\n1,Entry Long,L,2024-06-14,201,2"
+    assert gain(PRICES, fills=content) == 6
+
+
+@pytest.mark.parametrize("profit", ["4.48%", "9"])
+def test_profits_in_per_cent_or_in_points_are_not_money(gain, profit):
+    content = f"side,profit,commission,{TRIP}\nlong,{profit},4,2,2024-06-14,201,2024-06-17,210"
+    assert gain(PRICES, fills=content, point_value=50) == 896
+
+
+def test_on_prices_with_no_times_a_simulators_times_are_rows():
+    orders = {"Timestamp": [0, 2], "Size": 2.0, "Price": [10.5, 12], "Side": ["Buy", "Sell"]}
+    report = evaluate([10, 7, 12, 13], fills=pd.DataFrame(orders)).reports[0]
+    assert (report.net_profit, report.max_drawdown) == (3, 7)

@@ -115,7 +115,8 @@ def test_the_dust_of_a_running_sum_is_flat(report):
     ("odd", "drawdown", "remark"),
     [
         ((6000, 64), 30, "divided the price by 100 in 1 row"),
-        ((0.6, 0.64), 30, "multiplied the price by 100 in 2 rows"),
+        ((0.6, 64), 30, "multiplied the price by 100 in 1 row"),
+        ((0, 0), 10, "skipped 2 rows with no price"),
         ((1234, 64), 10, "did not book the wild price"),
     ],
 )
@@ -180,3 +181,51 @@ def test_a_drawdown_on_weekly_rows_lasts_more_days_than_it_has_rows(write):
 def test_positions_in_doubt_are_refused(join, content, names, cause):
     with pytest.raises(InvalidInput, match=cause):
         join(content, names)
+
+
+@pytest.mark.parametrize(
+    ("closes", "converted"),
+    [
+        ((0.05, 0.05, 5, 5.2, 5, 0.05, 0.05, 0.06), 0.01),  # An option may truly do this,
+        ((31, 30, 3000, 3100, 29, 45, 44), 13),  # and so may electricity.
+        ((488, 492, 490, 4.91), 3),
+        ((4.88, 492, 490, 491), 3),
+    ],
+)
+def test_a_jump_by_100_times_that_may_be_true_is_never_rewritten(evaluated, closes, converted):
+    content = "close,position\n" + "".join(f"{close},1\n" for close in closes)
+    with pytest.raises(InvalidInput, match="--unit-jumps keep"):
+        evaluated(content)
+    assert tuple(evaluated(content, unit_jumps="keep").datasets[0].prices) == closes
+    assert evaluated(content, unit_jumps="convert").reports[0].net_profit == pytest.approx(
+        converted
+    )
+
+
+@pytest.mark.parametrize(
+    ("prices", "positions", "cause"),
+    [
+        (PRICES, timed("position,type,volume", "0,1201,buy,1", "3,1201,sell,1"), "ticket"),
+        (timed("close,Position", "0,10,53001231", "1,11,53001299"), None, "ticket"),
+        (PRICES, timed("position,size", "0,long,100", "3,flat,0"), "size of each position"),
+        (PRICES, timed("position,txn_cost", "0,1,2", "3,0,2"), "--ignore-column 'txn_cost'"),
+        (timed("close,borrow_fee_rate", "0,10,0.1"), timed("position", "0,-1"), "--borrow-rate"),
+    ],
+)
+def test_a_column_that_could_change_the_answer_is_not_passed_over(gain, prices, positions, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        gain(prices, positions)
+
+
+@pytest.mark.parametrize(
+    ("heading", "rate"), [("Funding Rate", "1%"), ("Funding Rate (%)", "1"), ("fundingRate", ".01")]
+)
+def test_a_funding_rate_may_be_in_per_cent(gain, heading, rate):
+    assert gain(timed(f"close,{heading},position", "0,100,,-2", f"1,100,{rate},0")) == 2
+
+
+def test_every_market_of_one_file_has_its_own_prices_and_fees(write):
+    rows = ("0,A,1,10.1,1", "0,B,1,10.2,2", "3,A,0,12,1", "3,B,0,13,0")
+    positions = write(timed("symbol,position,Price USD,fee", *rows), "positions.csv")
+    result = evaluate([write(PRICES, "A.csv"), write(PRICES, "B.csv")], positions)
+    assert [each.net_profit for each in result.reports] == pytest.approx([-0.1, 0.8])

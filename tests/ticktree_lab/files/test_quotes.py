@@ -61,3 +61,19 @@ def test_the_sizes_of_quotes_never_stop_a_file(read, names):
     assert file.prices.tolist() == [10.5, 11, 11.5]
     sizes = [file.tick_columns[name] for name in ("bid_sizes", "ask_sizes")]
     np.testing.assert_array_equal(sizes, [[5, np.nan, 0], [np.nan, np.nan, -2]])
+
+
+def test_the_largest_float_is_no_quote(gain):
+    assert gain("bid,ask,position\n100,101,1\n100,1.7976931348623157e308,1\n110,111,0") == 9
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ("0,B,100,1", "0,A,101,1", "1,B,100,1", "1,A,101,1"),
+        ("0,bid,100,1", "1,ask,101,1", "2,bid,99,0", "3,ask,102,1"),
+    ],
+)
+def test_the_changes_of_a_book_are_not_trades(refusal, rows):
+    lines = (f"2024-04-08 09:00:0{row}" for row in rows)
+    assert "order book" in refusal("\n".join(["time,side,price,size", *lines]))
