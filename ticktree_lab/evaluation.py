@@ -165,7 +165,7 @@ def _with_day_ends(datasets: list[Dataset]) -> tuple[list[Dataset], list[str]]:
     for dataset in datasets:
         times = None if dataset.times is None else nanoseconds(dataset.times)
         end = find_day_end(times, dataset.day_end)
-        ended.append(replace(dataset, day_end=end.time))
+        ended.append(replace(dataset, times=times, day_end=end.time))
         notes += end.notes(dataset.name)
     return ended, notes
 

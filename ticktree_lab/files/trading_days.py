@@ -1,10 +1,12 @@
 """Where the trading day ends, for a market whose sessions run through midnight in UTC."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ticktree.days import check_day_end
@@ -50,23 +52,29 @@ def find_day_end(times_ns: NDArray[np.int64] | None, given: str | None = None) -
     last = int(times_ns[-1]) // DAY
     first = max(int(times_ns[0]) // DAY, last - _JUDGED_DAYS)
     midnights = np.arange(first - 2, last + 3) * DAY
-    at_midnight = _gaps(times_ns, np.searchsorted(times_ns, midnights)[:, None])[:, 0]
+    at_midnight = _gaps(times_ns, np.searchsorted(times_ns, midnights), 1)
     at_midnight = at_midnight[at_midnight > 0]
     lulls = at_midnight[at_midnight <= _LONGEST_LULL]  # These may come in one season only.
     if not len(lulls) or 10 * len(lulls) < len(at_midnight):
         return DayEnd()
 
     # As in `trading_days`, a sample at the very end belongs to that day, except as a week opens.
-    grid = np.arange(midnights[0] - DAY, midnights[-1] + 2 * DAY, _STEP)
-    rows = np.searchsorted(times_ns, grid - (grid // DAY % 7 == _SUNDAY), "right")
-    inside = rows[(grid >= times_ns[0]) & (grid <= times_ns[-1])]
-    if np.diff(inside).all():
+    starts = np.arange(first - 4, last + 4) * DAY
+    grid = ((starts - (starts // DAY % 7 == _SUNDAY))[:, None] + np.arange(0, DAY, _STEP)).ravel()
+    rows = np.searchsorted(times_ns, grid, "right")
+    if np.diff(rows[slice(*np.searchsorted(grid, times_ns[[0, -1]]))]).all():
         return DayEnd()  # It never pauses.
-    cuts = [_best_cut(times_ns, rows, midnights, zone) for zone in _ZONES]
+    gaps = _gaps(times_ns, rows, _STEPS_A_DAY)
+    steps = (np.minimum(gaps, DAY) // _STEP).astype(np.int32)
+    tallies = np.stack([gaps > 0, steps])
+    cuts = [_best_cut(tallies, first - 4, zone) for zone in _ZONES]
     cut = min(cuts, key=lambda cut: (cut.count, -cut.pauses))
     saved = len(at_midnight) - cut.count
-    pauses_then = cut.short_gap >= max(2 * np.median(lulls), 2 * _STEP)
-    if saved < 1 or not (pauses_then or saved >= max(2, len(at_midnight) / 10)):
+    if saved < 1 or not cut.count:
+        return DayEnd()
+    own = gaps[cut.places]
+    pauses_then = np.quantile(own[own > 0], 0.1) >= max(2 * np.median(lulls), 2 * _STEP)
+    if not pauses_then and saved < max(2, len(at_midnight) / 10):
         return DayEnd()
     return DayEnd(cut.time, was_found=True)
 
@@ -76,30 +84,42 @@ class _Cut:
     time: str
     count: int
     pauses: int
-    short_gap: float  # Nine in ten of its cuts fall in a gap at least so long.
+    places: NDArray[np.int64]  # Where it falls each day, in quarters of an hour.
 
 
-def _gaps(times_ns: NDArray[np.int64], rows: NDArray[np.intp]) -> NDArray[np.int64]:
-    """The gap between samples that each cut falls in, or 0 if the cut above it is in the same."""
-    within = np.clip(rows, 1, len(times_ns) - 1)
-    is_new = (rows == within) & (np.diff(rows, axis=0, prepend=rows[:1]) > 0)
-    return np.where(is_new, times_ns[within] - times_ns[within - 1], 0)
+def _gaps(times_ns: NDArray[np.int64], rows: NDArray[np.intp], a_day: int) -> NDArray[np.int64]:
+    """The gap between samples that each cut falls in, or 0 if the cut a day before is in it too."""
+    gaps = times_ns.take(rows, mode="clip") - times_ns.take(rows - 1, mode="clip")
+    gaps[a_day:] *= rows[a_day:] > rows[:-a_day]
+    gaps[:a_day] = 0
+    return gaps
 
 
-def _best_cut(
-    times_ns: NDArray[np.int64], rows: NDArray[np.intp], midnights: NDArray[np.int64], zone: str
-) -> _Cut:
-    """`rows` has the first sample after each quarter of an hour, from a day before `midnights`."""
+def _offsets(zone: str, first_day: int, count: int) -> NDArray[np.int64]:
+    """Each day's offset from UTC in quarters of an hour. Clocks change months apart."""
     clock = ZoneInfo(zone)
-    noons = (datetime.fromtimestamp(each // SECOND + 43_200, clock) for each in midnights.tolist())
-    offsets = np.array([noon.utcoffset() for noon in noons], "m8[ns]").astype(np.int64) // _STEP
-    starts = (np.arange(len(midnights)) + 1) * _STEPS_A_DAY - offsets
-    gaps = _gaps(times_ns, rows[starts[:, None] + np.arange(_STEPS_A_DAY)])
-    counts, pauses = (gaps > 0).sum(axis=0), (np.minimum(gaps, DAY) // _STEP).sum(axis=0)
+
+    def offset(day: int) -> int:
+        noon = datetime.fromtimestamp((first_day + day) * 86_400 + 43_200, clock)
+        return (noon.utcoffset() or timedelta()) // timedelta(minutes=15)
+
+    found = np.full(count, offset(0))
+    for day in range(0, count, 64):
+        if (later := offset(day + 64)) != found[day]:
+            change = bisect_left(range(day + 64), True, day, key=lambda d: offset(d) != found[-1])
+            found[change:] = later
+    return found
+
+
+def _best_cut(tallies: NDArray[np.int32], first_day: int, zone: str) -> _Cut:
+    """For each quarter of an hour from `first_day`: whether it starts a day, and its pause."""
+    days = np.arange(1, tallies.shape[1] // _STEPS_A_DAY - 1)
+    starts = days * _STEPS_A_DAY - _offsets(zone, first_day + 1, len(days))
+    windows = sliding_window_view(tallies, _STEPS_A_DAY, axis=1)
+    counts, pauses = windows[:, starts].sum(axis=1, dtype=np.int32)
     fewest = counts == counts.min()
     best = np.flatnonzero(fewest & (pauses == pauses[fewest].max()))
     run = max(np.split(best, np.flatnonzero(np.diff(best) > 1) + 1), key=len)
     step = int(run[len(run) // 2])  # The middle of the pause leaves room for a late close.
-    own = gaps[:, step][gaps[:, step] > 0]
     time = f"{step // 4:02}:{step % 4 * 15:02} {zone}"
-    return _Cut(time, len(own), int(pauses[step]), np.quantile(own, 0.1) if len(own) else 0.0)
+    return _Cut(time, int(counts[step]), int(pauses[step]), starts + step)
