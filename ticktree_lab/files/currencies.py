@@ -14,6 +14,7 @@ from ticktree_lab.files.table import Table, quoted
 
 _ANY = vocabulary.CURRENCIES
 _PAIR = rf"^(?:\w+:)?({_ANY})[-./_ ]?({_ANY})(?:$|[^A-Z]|[A-Z]$)"
+_COINS = ("BTC", "ETH")
 _PRICES = (*vocabulary.FILL_PRICE, *vocabulary.ENTRY_PRICE)
 
 
@@ -28,6 +29,14 @@ def of_pair(name: str) -> str | None:
     """The currency in which a pair such as `USD/JPY` is priced."""
     found = re.match(_PAIR, name.upper())
     return found[2] if found else None
+
+
+def is_forex(name: str) -> bool:
+    """Whether a name is that of a pair of national currencies."""
+    found = re.match(_PAIR, name.upper())
+    return found is not None and all(
+        len(each) == 3 and each not in _COINS for each in found.groups()
+    )
 
 
 def heads_profits_apart(table: Table) -> bool:

@@ -144,7 +144,7 @@ class _Reader:
         chosen = self._trading.position_column if has_own_positions else None
         options = replace(self._trading, position_column=chosen)
         market.approaches = positions_among_prices(read, actions.splits, options)
-        unread.refuse_borrow_rates(table)
+        unread.refuse_costs_of_prices(table)
         self._markets.append(market)
         self._has_prices = True
 
@@ -172,7 +172,7 @@ class _Reader:
             parts = self._shared_out(tables, "--fills")
         else:
             parts = self._as_markets(tables[0], _stem(sources[0]))
-        for market, table in parts:
+        for market, table in (part for part in parts if len(part[1])):
             if market.read is not None and market.columns["times"] is None:
                 table = replace(table, options=replace(table.options, time_format="ns"))
             for approach, own in by_approach(table).items():
@@ -221,7 +221,7 @@ class _Reader:
             for market in self._markets
         ]
         if len(tables) == 1:
-            parts = by_market(tables[0], names, option)
+            parts = by_market(tables[0], names, option, may_be_idle=option == "--fills")
         else:
             parts = [by_market(t, [own], option)[0] for t, own in zip(tables, names, strict=True)]
         for market, part in zip(self._markets, parts, strict=True):
@@ -266,6 +266,9 @@ class _Reader:
         if fills.prices is None:
             unread.refuse_prices(fills.table, market.read.file.prices[rows])
             unread.refuse_costs(fills.table)
+        elif market.columns["dividends"] is not None:
+            closes = market.read.file.prices
+            unread.refuse_adjusted_fills(market.tables[0], rows, closes, fills.prices)
         if (splits := market.columns["splits"]) is not None:
             refuse_trips_over_splits(fills, np.cumprod(splits)[rows])
         times = None if market.columns["times"] is None else fills.times.ns

@@ -61,17 +61,14 @@ def read_fees(table: Table, sign: str | None, taken: Collection[int] = ()) -> Fe
 
     for index in charges:
         amounts[index] = fees_as_priced(table, index, amounts[index])
-    for index in charges:
-        parts = sum(amounts[other].any() for other in charges if other != index)
-        is_total = parts >= (1 if "total" in vocabulary.words(table.names[index]) else 2)
-        if (
-            is_total
-            and amounts[index].any()
-            and np.allclose(2 * amounts[index], total(charges), 1e-3)
-        ):
-            charges = [index]
-            break
+    charges = _without_parts(table, charges, amounts)
     paid = _sign_of_paying(table, charges, total(charges), sign)
+    if sign is None and paid < 0 and not vendors.writes_charges_as_negative(table.names, False):
+        for index in (i for i in charges if amounts[i].min() >= 0 and amounts[i].any()):
+            raise table.error(
+                f"{table.label(index)} is above 0 and other fees are below; give all fees one "
+                "sign, or --fee-sign negative if these were received"
+            )
     entries = [index for index in charges if keys[index] in vocabulary.ENTRY_FEE]
     exits = [index for index in charges if keys[index] in vocabulary.EXIT_FEE]
     rebates = [index for index in credits if keys[index].startswith("rebate")]
@@ -81,6 +78,20 @@ def read_fees(table: Table, sign: str | None, taken: Collection[int] = ()) -> Fe
         paid * total(exits),
         -total([index for index in credits if index not in rebates]),
     )
+
+
+def _without_parts(table: Table, charges: list[int], amounts: dict[int, Floats]) -> list[int]:
+    """Leave out the columns that another sums: a total, or a commission beside its kinds."""
+    words = {index: vocabulary.words(table.names[index]) for index in charges}
+    for index in charges:
+        others = [other for other in charges if other != index and amounts[other].any()]
+        groups = [[other for other in others if words[index] < words[other]]]
+        if "total" in words[index]:
+            groups = [others, [other for other in others if not words[other] & {"tax", "taxes"}]]
+        for parts in groups:
+            if parts and np.allclose(amounts[index], sum(amounts[i] for i in parts), 2e-3):
+                return [other for other in charges if other not in parts]
+    return charges
 
 
 def read_funding_rates(

@@ -1,5 +1,6 @@
 """Which columns of a list of trades hold what."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -99,9 +100,18 @@ def _with_clock(table: Table, role: Sequence[str]) -> list[int]:
     return dates[:1] + clocks[:1] if dates else []
 
 
+def _standing_twice(table: Table) -> list[int]:
+    keys = list(map(vocabulary.trade_key, table.names))
+    return [index for index, key in enumerate(keys) if key and keys.count(key) == 2]
+
+
 def _round_trips(table: Table, quantity: int) -> FillColumns | None:
     """An entry and an exit are named so, or else `Time` and `Price` each stand twice."""
-    prices, times = named(table.names, ("price",)), named(table.names, ("time",))
+    twice = _standing_twice(table)
+    prices = [i for i in named(table.names, vocabulary.FILL_PRICE) if i in twice]
+    prices = prices or named(table.names, ("price",))
+    times = [i for i in twice if any(re.search(r"\d:\d\d", each) for each in table.sample(i)[:1])]
+    times = times if len(times) > 1 else named(table.names, ("time",))
     entry_prices = named(table.names, vocabulary.ENTRY_PRICE) or prices
     exit_prices = named(table.names, vocabulary.EXIT_PRICE) or prices[1:]
     exit_time = _with_clock(table, vocabulary.EXIT_TIME) or times[1:2]

@@ -47,6 +47,10 @@ def read_fills(table: Table, options: TradeOptions) -> FillList:
     """The fills in a table of one market's trades."""
     columns = find_fill_columns(table, options)
     table.used.add(columns.quantity)
+    for index in vocabulary.matches(table.names, vocabulary.CONTRACT):
+        if table.column(index).drop_nulls().n_unique() > 1:
+            cause = "shows several contracts under one symbol; give each a symbol of its own"
+            raise unread.doubt(table, index, cause)
     sides = read_sides(table, columns.exit is not None)
     quantities = _quantities(table, columns, sides)
     if columns.exit is None:
@@ -240,12 +244,20 @@ def _note_open(table: Table, still_open: Flags) -> None:
 
 def _refuse_unopened(fills: FillList, closes: Flags) -> None:
     """An exit with no entry before it would be booked as a new position on the other side."""
-    if closes[fills.times.ns == fills.times.ns[0]].all():
-        raise fills.table.error(
-            "the first fill closes a position that the file does not open; export the trades "
-            "from a time when the account was flat",
-            0,
-        )
+    ends = np.searchsorted(fills.times.ns, fills.times.ns, "right") - 1
+    wrong = np.zeros(len(closes), np.bool_)
+    for sign in (1, -1) if closes.any() else ():
+        own = sign * fills.quantities
+        held = np.cumsum(np.where(closes, own.clip(max=0), own.clip(min=0)))
+        wrong |= closes & (own < 0) & (held[ends] < -1e-9 * np.abs(own).max())
+    if fills.profits is not None and first_named(fills.table, vocabulary.REALIZED) is not None:
+        fee = 0 if fills.fees is None else abs(fills.fees[0])
+        wrong[0] |= ends[0] == 0 and abs(fills.profits[0]) > fee + 0.01
+    fills.table.refuse_first(
+        wrong,
+        "this fill closes a position that the file does not open; export the trades from a time "
+        "when the account was flat",
+    )
 
 
 def _checked(fills: FillList) -> FillList:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from ticktree_lab.files import vocabulary
@@ -26,19 +27,29 @@ def with_one_spelling(table: Table) -> Table:
     return table.with_column(index, symbols(table, index).replace(found, spellings))
 
 
-def by_market(table: Table, markets: Sequence[Sequence[str]], option: str) -> list[Table]:
-    """Each market's rows. A market is given as the names that it may go by, its file's last."""
+def by_market(
+    table: Table, markets: Sequence[Sequence[str]], option: str, may_be_idle: bool = False
+) -> list[Table]:
+    """Each market's rows. A market is given as the names that it may go by, its file's last.
+
+    If markets `may_be_idle` and every row has its market, the other markets get no rows.
+    """
     found = symbols_in(table)
     if len(markets) > 1 and not found:
         raise table.error(
             "it has no symbol column to say which market a row is in; "
             f"add one, or give {option} once for each price file"
         )
-    parts = []
-    for names in markets:
+    parts: list[tuple[Table, str | None]] = []
+    spelled = [_spelled_as_in(found, names) for names in markets]
+    for names, symbol in zip(markets, spelled, strict=True):
+        if may_be_idle and symbol is None and found and set(found) <= set(spelled):
+            table.note(f"it has no trade in {quoted(names[-1])}")
+            parts.append((table.take(np.zeros(len(table), np.bool_)), None))
+            continue
         # A lone market that is known only by its file's name takes a file's only symbol.
         otherwise = None if len(markets) == len(names) == 1 else names[0]
-        parts.append(one_symbol(table, _spelled_as_in(found, names) or otherwise))
+        parts.append(one_symbol(table, symbol or otherwise))
     taken = {symbol for _, symbol in parts}
     if others := [quoted(symbol) for symbol in found if symbol not in taken]:
         table.note(f"left out the rows of {listed(others)}")

@@ -6,11 +6,12 @@ import numpy as np
 
 from ticktree.ticks import Floats, Integers
 from ticktree_lab.files import vendors, vocabulary
-from ticktree_lab.files.currencies import heads_profits_apart
+from ticktree_lab.files.currencies import heads_profits_apart, is_forex
 from ticktree_lab.files.fill_columns import first_named
 from ticktree_lab.files.fills import FillList
 from ticktree_lab.files.markets import MarketTerms
 from ticktree_lab.files.numbers import read_numbers
+from ticktree_lab.files.owners import symbols_in
 from ticktree_lab.files.table import Table
 
 _ASK = "give --point-value, the money that one unit gains when the price rises by 1"
@@ -90,6 +91,8 @@ def find_point_value(fills: FillList) -> float | None:
     trades = _trades(fills)
     if trades is None and _has_profits(fills) and vendors.lists_every_fee(table.names):
         raise table.error(f"it closes no position in full, which would show the lot size; {_ASK}")
+    if trades is None and _is_in_lots(fills):
+        raise table.error(f"its sizes seem to be lots; {_ASK}, such as 100000 for a lot of EURUSD")
     if trades is None or trades.fit(1) or not trades.moves.any():
         return None
     is_converted = _may_be_converted(table)
@@ -118,6 +121,15 @@ def _may_be_converted(table: Table) -> bool:
     return vendors.lists_every_fee(table.names) or heads_profits_apart(table)
 
 
+def _is_in_lots(fills: FillList) -> bool:
+    """Whether the heading says so, or the sizes are too small to be amounts of a currency."""
+    table = fills.table
+    index = first_named(table, vocabulary.QUANTITY)
+    if index is not None and "lots" in vocabulary.words(table.names[index]):
+        return True
+    return np.abs(fills.quantities).max() < 100 and any(map(is_forex, symbols_in(table)))
+
+
 def _has_profits(fills: FillList) -> bool:
     return fills.profits is not None and bool(np.nan_to_num(fills.profits).any())
 
@@ -144,6 +156,10 @@ def reconciled(fills: FillList, point_value: float, given: MarketTerms) -> FillL
     trades = _trades(fills)
     if trades is None or trades.fit(point_value):
         return fills
+    halved = replace(trades, fees=trades.fees / 2)
+    if fills.fees is not None and _repeats_its_fees(fills) and halved.fit(point_value):
+        fills.table.note("a trade's fee stands on both its rows, so it was booked once")
+        return replace(fills, fees=fills.fees / 2)
     is_converted = _may_be_converted(fills.table)
     hidden = None if is_converted else trades.hidden_fees(point_value)
     scale = None if hidden is not None or trades.are_points() else trades.steady_scale()
@@ -161,6 +177,18 @@ def reconciled(fills: FillList, point_value: float, given: MarketTerms) -> FillL
         f"its profits are {hidden.sum():,.2f} less than its prices give, which was booked as fees"
     )
     return _with_fees(fills, trades, hidden)
+
+
+def _repeats_its_fees(fills: FillList) -> bool:
+    """Whether each trade's entry and exit have rows of their own, with the same fee."""
+    if (
+        fills.trades is None
+        or fills.fees is None
+        or len(set(fills.table.lines())) < len(fills.fees)
+    ):
+        return False
+    means = np.bincount(fills.trades, fills.fees) / np.bincount(fills.trades).clip(1)
+    return bool(np.allclose(fills.fees, means[fills.trades]))
 
 
 def _in_one_currency(

@@ -17,6 +17,7 @@ _SELL |= {"verkauf", "venta", "venda", "vente", "卖出"}
 _LONG, _SHORT = {"long", "l", "lang"}, {"short", "kurz"}
 _CLOSING = {"exit", "close", "closed", "out", "c", "x", "btc", "stc", "cover", "sl", "tp"}
 _OPENING = {"entry", "enter", "open", "in", "o", "e", "bto", "sto"}
+_EVENTS = (*vocabulary.SIDE, "event", "offset", "positioneffect")
 _PENDING = {"limit", "stop"}
 # Rows that move money or orders, and trade nothing.
 _NO_TRADE = {"balance", "credit", "deposit", "withdrawal", "transfer", "modify", "delete", "total"}
@@ -58,10 +59,14 @@ def _is_exit(text: str) -> bool:
 def read_sides(table: Table, are_round_trips: bool = False) -> Sides:
     """By the first column whose words are sides, and another that says which rows are exits."""
     nowhere = np.zeros(len(table), np.bool_)
-    found = ((i, _as_words(table, i)) for i in vocabulary.matches(table.names, vocabulary.SIDE))
-    index, texts = next(((i, each) for i, each in found if _holds_sides(each)), (None, None))
-    if index is None or texts is None:
-        return Sides(None, np.zeros(len(table), np.int64), nowhere, nowhere)
+    columns = ((i, _as_words(table, i)) for i in vocabulary.matches(table.names, vocabulary.SIDE))
+    found = [(index, texts) for index, texts in columns if _holds_sides(texts)]
+    if not found:
+        closes = nowhere if are_round_trips else _marked_exits(table, None, ())
+        return Sides(None, np.zeros(len(table), np.int64), closes, nowhere)
+    # `Buy` says what a fill did, while `short` beside it may only say which position it was for.
+    orders = [] if are_round_trips else [each for each in found if _holds_orders(each[1])]
+    index, texts = (orders or found)[0]
     table.used.add(index)
     spellings = texts.unique().to_list()
 
@@ -69,7 +74,9 @@ def read_sides(table: Table, are_round_trips: bool = False) -> Sides:
         numbers = list(map(int, values))
         return texts.replace_strict(spellings, numbers, return_dtype=pl.Int64).to_numpy()
 
-    closes = (by_row(list(map(_is_exit, spellings))) > 0) | _marked_exits(table, index)
+    closes = (by_row(list(map(_is_exit, spellings))) > 0) | _marked_exits(
+        table, index, () if orders else _EVENTS
+    )
     closes &= not are_round_trips  # There, `Close Long` is a long trade.
     signs = np.where(
         closes, *(by_row([_sign(each, exits) for each in spellings]) for exits in (True, False))
@@ -102,8 +109,13 @@ def _holds_sides(texts: pl.Series) -> bool:
     return not is_coded and any(_sign(each, False) for each in spellings)
 
 
-def _marked_exits(table: Table, side: int) -> Flags:
-    for index in vocabulary.matches(table.names, vocabulary.OPENS_OR_CLOSES):
+def _holds_orders(texts: pl.Series) -> bool:
+    words = [_words(each) for each in texts.unique().head(100)]
+    return any(each & (_BUY | _SELL) for each in words)
+
+
+def _marked_exits(table: Table, side: int | None, more_names: tuple[str, ...]) -> Flags:
+    for index in vocabulary.matches(table.names, (*vocabulary.OPENS_OR_CLOSES, *more_names)):
         texts = table.column(index).cast(pl.String).fill_null("")
         spellings = texts.unique().head(100).to_list()
         if index != side and any(_words(each) & (_OPENING | _CLOSING) for each in spellings):

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ticktree.days import check_day_end
-from ticktree.durations import DAY, HOUR, MINUTE, SECOND
+from ticktree.durations import DAY, HOUR, MINUTE
 
 _STEP = 15 * MINUTE
 _STEPS_A_DAY = DAY // _STEP

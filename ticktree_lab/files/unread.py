@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ticktree.errors import InvalidInput
-from ticktree.ticks import Floats
+from ticktree.ticks import Floats, Integers
 from ticktree_lab.files import vocabulary
 from ticktree_lab.files.numbers import read_numbers_leniently
 from ticktree_lab.files.table import Table, quoted
@@ -31,9 +31,27 @@ def refuse_costs(table: Table, values: Floats | None = None) -> None:
             raise doubt(table, index, cause)
 
 
-def refuse_borrow_rates(table: Table) -> None:
+def refuse_costs_of_prices(table: Table) -> None:
+    """A price file's fees are read only beside its own positions, and its borrow rates never."""
     for index, _ in _numbers(table, {"borrow"}):
         raise doubt(table, index, "is not read from a price file; give --borrow-rate without it")
+    for index, _ in _numbers(table, {"commission", "commissions", "fee", "fees"}):
+        raise doubt(table, index, "belongs beside the positions or fills; move it there")
+
+
+def refuse_adjusted_fills(table: Table, rows: Integers, closes: Floats, paid: Floats) -> None:
+    """Fills at adjusted prices hold the dividends already, which must not be paid again."""
+    index = table.find(vocabulary.ADJUSTED)
+    if index is None or np.isnan(paid).all():
+        return
+    adjusted = read_numbers_leniently(table, index)[rows]
+    apart = (np.abs(adjusted / closes[rows] - 1) > 0.01) & ~np.isnan(paid)
+    is_nearer = 4 * np.abs(paid - adjusted) < np.abs(paid - closes[rows])
+    if apart.any() and is_nearer[apart].mean() > 0.8:
+        raise table.error(
+            f"the fills' prices follow {table.label(index)}, not the close; give --price-column "
+            f"{table.label(index)}, or --ignore-column {table.label(index)} if they were so traded"
+        )
 
 
 def refuse_prices(table: Table, market: Floats) -> None:

@@ -112,7 +112,7 @@ MAYBE_POSITION = _keys("signal signals exposure weight weights allocation")
 SIDE = _keys(
     """side buy/sell b/s action market_pos market_position direction type trade_type
     transaction_type transaction order_side long/short trans_code order_action is_buyer is_short
-    opening_direction trade
+    opening_direction
     tipo typ richtung"""
 )
 QUANTITY = _keys(
@@ -170,7 +170,14 @@ FEE_CURRENCY = _keys(
     ib_commission_currency"""
 )
 CURRENCY = _keys("currency currency_primary ccy")
-PROFIT = _keys("profit p&l pnl net_p&l net_pnl net_profit gross_p&l profit/loss profit_abs gewinn")
+# Unlike other profits, these never stand on the row of an entry.
+REALIZED = _keys("realized_pnl realized_p/l realized_profit realised_pnl fifo_pnl_realized")
+PROFIT = (
+    *_keys("profit p&l pnl net_p&l net_pnl net_profit gross_p&l profit/loss profit_abs"),
+    *_keys("gewinn beneficio lucro"),
+    *REALIZED,
+)
+CONTRACT = _keys("expiry expiration expiry_date expiration_date contract_month strike put/call")
 TRADED_VALUE = _keys("proceeds trade_money notional_value notional")
 NET_VALUE = _keys("net_amount net_cash net_proceeds net_value net_total total amount")
 STATUS = _keys("status state order_status")

@@ -85,3 +85,10 @@ def test_a_round_trip_over_a_split_is_refused_and_its_fills_are_booked(gain):
     trip = "size,entry_time,entry_price,exit_time,exit_price\n100,2024-05-13,2,2024-05-14,21"
     with pytest.raises(InvalidInput, match="held through a split"):
         gain(prices, fills=trip)
+
+
+def test_fills_at_adjusted_prices_do_not_earn_the_dividend_again(gain):
+    prices, fills = daily("Close,Adj Close", "50,48", "48,48"), daily("qty,price", "9,48", "-9,48")
+    with pytest.raises(InvalidInput, match="--price-column 'Adj Close'"):
+        gain(prices, fills=fills)
+    assert gain(prices, fills=fills, price_column="Adj Close") == 0

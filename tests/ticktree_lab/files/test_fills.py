@@ -159,6 +159,32 @@ time,side,executed,price,cost,fee
 2024-06-18 00:00,commission,,,,2.5
 2024-06-19 12:00,buy,3XYZ,206,618,1.5
 """),
+    "MetaTrader 5 in German": (100, """\
+Zeit;Position;Typ;Volumen;Preis;Zeit;Preis;Kommission;Swap;Gewinn
+2024.06.14 10:00:00;5001;buy;2;201,00;2024.06.17 11:00:00;210,00;-2,00;0,00;1 800,00
+2024.06.17 11:00:00;5002;sell;3;210,00;2024.06.19 12:00:00;206,00;-3,00;0,00;1 200,00
+"""),
+    "a trade's fee on both its rows": (1, """\
+Trade number,Type,Date and time,Price USD,Size (qty),Net PnL USD,Commission USD
+1,Exit long,2024-06-17,210,2,16,2
+1,Entry long,2024-06-14,201,2,16,2
+2,Exit short,2024-06-19,206,3,9,3
+2,Entry short,2024-06-17,210,3,9,3
+"""),
+    "positions and events, with a total beside a tax": (1, """\
+date,side,event,qty,price,commission,exchange fee,total fees,tax
+2024-06-14,long,entry,2,201,0.7,0.3,1,0
+2024-06-17,long,exit,2,210,0.7,0.3,1,0.5
+2024-06-17,short,entry,3,210,0.7,0.3,1,0.5
+2024-06-19,short,exit,3,206,0.7,0.3,1,0
+"""),
+    "positions beside orders, with realized profits": (50, """\
+date,side,action,qty,price,commission,fee,tax,Realized Profit
+2024-06-14,long,buy,2,201,0.5,0.25,0.25,0
+2024-06-17,long,sell,2,210,0.5,0.25,0.25,900
+2024-06-17,short,sell,3,210,0.5,0.25,0.25,0
+2024-06-19,short,buy,3,206,1,0.5,0.5,600
+"""),
     "a history of orders": (1, """\
 Side,Type,Qty,Filled Qty,Limit Price,Avg Fill Price,Status,Commission,Fill Time
 Buy,Limit,4,2,202,201,Cancelled,1,2024-06-14 10:00
@@ -316,6 +342,12 @@ def test_a_price_file_shows_the_drawdown_that_the_fills_alone_hide(report):
         (fills("side,price,amount", "14,buy,201,$402"), "is money, not a size"),
         (fills("qty,price,cost", "14,2,201,1.5"), "--ignore-column 'cost'"),
         (fills("qty,price,funding", "14,2,201,0", "17,-2,210,1"), "--ignore-column 'funding'"),
+        (fills("qty,price,Open/Close", "14,1,201,O", "17,-3,210,C"), "line 3: .* does not open"),
+        (fills("qty,price,realized pnl", "14,-1,201,55", "17,1,210,0"), "does not open"),
+        (fills("expiry,qty,price", "14,202406,1,201", "14,202409,-1,203"), "several contracts"),
+        (fills("side,lots,price", "14,buy,0.1,201"), "lots; give --point-value"),
+        (fills("symbol,qty,price", "14,GBPJPY,0.1,201"), "lots; give --point-value"),
+        (fills("qty,price,commission,fees", "14,1,201,-1,0.5"), "give all fees one sign"),
         (fills("qty,rate", "14,2,201"), "'rate' may be the price of each fill"),
         (fills("qty,price,exit", "14,2,201,210"), "'exit' may be the price of an exit"),
         (fills("qty,Price USD,Fee EUR", "14,2,201,1"), "another currency"),
@@ -358,3 +390,12 @@ def test_on_prices_with_no_times_a_simulators_times_are_rows():
     orders = {"Timestamp": [0, 2], "Size": 2.0, "Price": [10.5, 12], "Side": ["Buy", "Sell"]}
     report = evaluate([10, 7, 12, 13], fills=pd.DataFrame(orders)).reports[0]
     assert (report.net_profit, report.max_drawdown) == (3, 7)
+
+
+def test_a_market_that_was_never_traded_is_flat(write):
+    markets = [write(PRICES, "A.csv"), write(PRICES, "B.csv")]
+    result = evaluate(markets, fills=write(fills("symbol,qty,price", "14,A,1,201"), "fills.csv"))
+    assert [each.net_profit for each in result.reports] == [3, 0]
+    misnamed = write(fills("symbol,qty,price", "14,A,1,201", "14,B6,1,201"), "fills.csv")
+    with pytest.raises(InvalidInput, match="no symbol 'B'"):
+        evaluate(markets, fills=misnamed)

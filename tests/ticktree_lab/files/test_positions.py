@@ -209,6 +209,7 @@ def test_a_jump_by_100_times_that_may_be_true_is_never_rewritten(evaluated, clos
         (timed("close,Position", "0,10,53001231", "1,11,53001299"), None, "ticket"),
         (PRICES, timed("position,size", "0,long,100", "3,flat,0"), "size of each position"),
         (PRICES, timed("position,txn_cost", "0,1,2", "3,0,2"), "--ignore-column 'txn_cost'"),
+        (timed("close,commission", "0,10,2"), timed("position", "0,1"), "belongs beside"),
         (timed("close,borrow_fee_rate", "0,10,0.1"), timed("position", "0,-1"), "--borrow-rate"),
     ],
 )
