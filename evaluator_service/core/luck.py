@@ -38,7 +38,8 @@ class Findings:
         self._over_flat = weigh(*trial.table.over_flat).of(tested)
         self._over_holding = weigh(*trial.table.over_holding).of(tested)
         self.evidence = self._over_flat.weaker(self._over_holding)
-        self._deflated = deflated_sharpe_ratios(gains[:, tested]) if len(tested) else []
+        sound = ~np.array(trial.doubted)[tested]
+        self._deflated = deflated_sharpe_ratios(gains[:, tested], sound) if len(tested) else []
         self._overfitting = overfitting_probability(gains[:, tested]) if len(tested) > 1 else None
 
     def luck_of(self, approach: int, best_of_luck: BestOfLuck, datasets: int) -> Luck:

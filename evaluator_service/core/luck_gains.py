@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evaluator_service.core.arithmetic import Floats, Integers
+from evaluator_service.core.dataset_state import DatasetState
 from evaluator_service.core.portfolio_rows import FinalRows
 from ticktree.jit import kernel
 
@@ -111,8 +112,8 @@ class GainsRecorder:
             self._approaches.append(own)
         return len(periods)
 
-    def table(self, tolerances: Sequence[float]) -> GainsTable:
-        """Amounts within an approach's tolerance are rounding, and count as 0."""
+    def table(self, state: DatasetState) -> GainsTable:
+        """`state` booked these samples. Amounts within its tolerances are rounding, and are 0."""
         market, own = (np.concatenate(parts, axis=1) for parts in (self._market, self._approaches))
         (samples, moves, move_squares), (levels, exposures, _) = market, own
         gains = np.diff(levels, axis=0, prepend=0.0)
@@ -120,14 +121,19 @@ class GainsRecorder:
         usual, drift = exposures.sum(axis=0) / count, moves.sum() / count
         # Each day's part of Σ (u − ū)·(move − drift), less costs. The term with the drift sums to
         # 0, but without it a position that is nearly always ū would show the drift as its own.
-        timing = gains - np.outer(moves, usual) - drift * (exposures - np.outer(samples, usual))
+        timing, excess = gains - np.outer(moves, usual), exposures - np.outer(samples, usual)
+        # A market that compounds drifts fastest when it is dearest, which is no credit to whoever
+        # holds more of it late. Each approach faces the drift that explains more of its gain.
+        compounding = _compounding_drift(samples, moves, state)
+        drifts = np.where((compounding - drift) @ excess > 0, compounding[:, None], drift)
+        timing -= drifts * excess
         squares, products = self._sums
         timing_squares = np.maximum(
             squares - 2 * usual * products + usual**2 * move_squares.sum(),
             _variance_of_blind_timing(market, own, usual),
         )
         leads = gains[:, :0] if self._other is None else gains - gains[:, [self._other]]
-        noise = np.asarray(tolerances)
+        noise = state.ledgers["tolerance"]
         lead_noise = 0.0 if self._other is None else noise + noise[self._other]
         return GainsTable(
             np.concatenate(self._periods),
@@ -135,6 +141,16 @@ class GainsRecorder:
             PeriodGains(_settled(timing, noise), timing_squares),
             PeriodGains(_settled(leads, lead_noise), self._lead_squares),
         )
+
+
+def _compounding_drift(samples: Floats, moves: Floats, state: DatasetState) -> Floats:
+    """Each period's gain of one unit in a sample, if that is in proportion to the unit's value."""
+    market = state.market_state[0]
+    last_value = state.market.costs.point_value * market["last_price"] * market["split_factor"]
+    values = last_value - np.cumsum(moves[::-1])[::-1]
+    if values.min() <= 0:
+        values = np.ones_like(values)
+    return np.asarray(values * (moves.sum() / (samples @ values or 1.0)))
 
 
 def _variance_of_blind_timing(market: Floats, own: Floats, usual: Floats) -> Floats:

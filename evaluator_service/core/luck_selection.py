@@ -5,6 +5,7 @@ from itertools import combinations
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import Floats
 
@@ -17,13 +18,16 @@ _HALVES = np.array(
 )
 
 
-def deflated_sharpe_ratios(gains: Floats) -> list[float]:
-    """For each column of days × approaches, the chance that it beats the best Sharpe of noise."""
+def deflated_sharpe_ratios(gains: Floats, sound: NDArray[np.bool_]) -> list[float]:
+    """For each column of days × approaches, the chance that it beats the best Sharpe of noise.
+
+    A gain that no order could earn says nothing of how far luck spreads the `sound` ones.
+    """
     days, trials = gains.shape
     means = gains.mean(axis=0)
     sharpes, by_luck = means / gains.std(axis=0, ddof=1), 0.0
     if trials > 1:
-        by_luck = sharpes.std(ddof=1) * (
+        by_luck = (sharpes[sound] if sound.sum() > 1 else sharpes).std(ddof=1) * (
             (1 - np.euler_gamma) * _NORMAL.inv_cdf(1 - 1 / trials)
             + np.euler_gamma * _NORMAL.inv_cdf(1 - 1 / (trials * math.e))
         )

@@ -155,7 +155,9 @@ def rate(standings: Iterable[Standing]) -> Rating:
     # A gain that no order could have earned keeps no other approach from being the best.
     standing = np.flatnonzero([not objection for objection in objections])
     if 0 < len(standing) < len(everyone):
-        candidates = standing[_two_rounds(figures, standing)[1] == _NOBODY]
+        sound_in_gain, sound = _two_rounds(figures, standing)
+        candidates, is_beaten = standing[sound == _NOBODY], sound_in_gain != _NOBODY
+        dominators[standing[is_beaten]] = sound_in_gain[is_beaten]
 
     order, scores = everyone, _mfp(table)
     if scores:

@@ -13,6 +13,7 @@ from evaluator_service.core.arithmetic import TOLERANCE
 from evaluator_service.core.dataset_state import DatasetState
 from evaluator_service.core.horizons import repeats_itself
 from evaluator_service.core.limits import further_terms
+from evaluator_service.core.prices import JUDGING_MOVES
 from evaluator_service.core.ratios import sharpe_and_sortino
 from evaluator_service.core.records import LEDGER, MARKET
 from evaluator_service.core.sceptic import (
@@ -24,7 +25,7 @@ from evaluator_service.core.sceptic import (
 from evaluator_service.core.unit_terms import UNTIMED_DAYS_A_YEAR
 from ticktree.datasets import Criteria, Market
 from ticktree.days import days_a_year
-from ticktree.results import BOUNCE, LOOK_AHEAD, Condition, OpenTrade, Report
+from ticktree.results import BOUNCE, LOOK_AHEAD, WILD_PRICE, Condition, OpenTrade, Report
 
 
 def _reader(kind: np.dtype[Any]) -> Callable[[Any], Any]:
@@ -42,6 +43,8 @@ _OBJECTIONS = {
     " ask, and crossing that spread costs more than all of it.",
     LOOK_AHEAD: "No order could have earned this gain: the positions are right about what comes"
     " next too often for anything but look-ahead. Each may use only the prices up to its own.",
+    WILD_PRICE: "Most of this gain comes from the last price, which is so far from the one before"
+    " that it may be a bad print. It will stand if the next price does not come back.",
 }
 _UNTIMED = "There are no times, so each sample counts as a day, with 252 to a year."
 _BEFORE_COSTS = "No cost was given, so these figures are before costs."
@@ -123,6 +126,7 @@ def _share(state: DatasetState, criteria: Criteria) -> _Shared:
     limit = known_limit or 1.0
     bounce = _read_bounce(sums.bounce)
     half_spread = hidden_half_spread(bounce.half_spread, bounce.reversion)
+    is_last_suspect = state.in_doubt and bounce.nonzero_moves >= JUDGING_MOVES
     charges = market.fee_per_order, market.borrow_rate
     return _Shared(
         market,
@@ -136,6 +140,7 @@ def _share(state: DatasetState, criteria: Criteria) -> _Shared:
             market.spread_charged,
             market.priced_by_fills,
             repeats_itself(sums),
+            sums.last_move / sums.split_factor if is_last_suspect else 0.0,
         ),
         days_a_year=days_a_year(sums.first_date, sums.last_date, sums.days)
         if sums.timed

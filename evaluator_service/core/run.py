@@ -125,8 +125,8 @@ class EvaluationRun:
     ) -> None:
         questions, markets = self._questions, self._roster.markets
         approaches, trials = markets[0].approaches, []
-        for market, recorder, reports in zip(markets, self._recorders, by_market, strict=True):
-            table = recorder.table([report.tolerance for report in reports])
+        for state, recorder, reports in zip(self._states, self._recorders, by_market, strict=True):
+            market, table = state.market, recorder.table(state)
             doubted = [report.objection is not None for report in reports]
             trials.append(Trial(market.name, market.currency or "", approaches, table, doubted))
         tables = [trial.table for trial in trials]

@@ -1,8 +1,9 @@
 """Whether an order could have earned a gain: the evidence, in constant memory, and the verdict.
 
-Two things make a gain that nobody can have. Trade prices bounce between an unseen bid and ask, so
-that betting against the last move seems to pay. And positions can be made from prices that had not
-yet come. Late fills are reported but decide nothing, as a true pattern may last for one sample.
+Three things make a gain that nobody can have. Trade prices bounce between an unseen bid and ask, so
+that betting against the last move seems to pay. Positions can be made from prices that had not yet
+come. And the last price may be a bad print. Late fills are reported but decide nothing, as a true
+pattern may last for one sample.
 """
 
 import math
@@ -14,7 +15,7 @@ from evaluator_service.core.arithmetic import larger, smaller
 from evaluator_service.core.horizons import has_faultless_horizon, knows_a_later_price
 from evaluator_service.core.records import CONTEXT_MOVES, STRETCH, Scratch, UnitTerms
 from ticktree.jit import Record, step
-from ticktree.results import BOUNCE, LOOK_AHEAD
+from ticktree.results import BOUNCE, LOOK_AHEAD, WILD_PRICE
 
 # Orders among so many first samples, before any bounce is proven, pay the last estimate of it.
 EARLY_SAMPLES = 4096
@@ -157,6 +158,7 @@ class MarketEvidence(NamedTuple):
     spread_charged: bool
     priced_by_fills: bool
     repeats_itself: bool
+    doubtful_move: float  # What one unit gained on a wild last price that nothing has confirmed.
 
 
 def unpaid_spread(ledger: Any, gross: float, market: MarketEvidence) -> float:
@@ -230,4 +232,6 @@ def objection(ledger: Any, net: float, after_spread: float, market: MarketEviden
         return None
     if _looks_ahead(ledger, market):
         return LOOK_AHEAD
+    if ledger.earlier_position * market.doubtful_move > net / 2:
+        return WILD_PRICE
     return BOUNCE if after_spread <= 0 else None

@@ -11,6 +11,7 @@ from ticktree.portfolios import Portfolio
 # The sceptic's objections to a gain.
 BOUNCE = "bounce"
 LOOK_AHEAD = "look-ahead"
+WILD_PRICE = "wild price"
 
 
 def _json_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -112,7 +113,7 @@ class Report(Result):
     fingerprint: str
     notes: list[str]
 
-    # Why no order could have earned this gain: "bounce" or "look-ahead". `None` if it stands.
+    # Why no order could have earned this gain: "bounce", "look-ahead" or "wild price".
     objection: str | None
     late_net_profit: float
     hidden_spread: float

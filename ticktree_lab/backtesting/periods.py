@@ -38,7 +38,7 @@ class PeriodLedger:
 
     def finish(self) -> GainsTable:
         self._record(self._reader.finish())
-        return self._recorder.table(self.state.ledgers["tolerance"].tolist())
+        return self._recorder.table(self.state)
 
     def _record(self, booked: Iterable[FinalRows]) -> None:
         for rows in booked:

@@ -149,8 +149,9 @@ def luck(evaluation: Evaluation, most: int = 40) -> list[TextTable]:
     }
     legend = [
         "Each row tests the approach with the strongest evidence on that market.",
-        "An edge beats both staying flat and holding, at a p-value under 0.05 that allows for "
-        "every approach and market tried.",
+        "SPA p-value: how often luck alone would let one of the approaches tried, on some market, "
+        "beat both staying flat and holding by as much. An edge needs under 0.05.",
+        "The deflated Sharpe (near 1 is good) and the chance of overfitting decide nothing.",
         *not_shown(len(evaluation.luck), most, "markets"),
     ]
     return [from_columns("Is it more than luck?", columns, legend, "Approach", "Edge")]

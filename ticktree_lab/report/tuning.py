@@ -114,10 +114,13 @@ def _luck(result: "Tuning") -> TextTable:
         ("Probability of overfitting", percent(luck.overfitting_probability), "near 0 is good"),
     ]
     objections = [final.report.objection for final in result.final.values()]
-    tested = filter(None, (result.chosen, luck.approach))
-    objections += [verdicts.rated(result.search, name).objection for name in tested]
-    if objection := next(filter(None, objections), None):
-        lines.insert(0, ("Objection", verdicts.objection_words(objection), "an edge needs none"))
+    objections.append(verdicts.rated(result.search, result.chosen).objection)
+    label, objection = "Objection", next(filter(None, objections), None)
+    if not objection and luck.approach:
+        label = "Objection to the search's steadiest gain"
+        objection = verdicts.rated(result.search, luck.approach).objection
+    if objection:
+        lines.insert(0, (label, verdicts.objection_words(objection), "an edge needs none"))
     rows = [
         [TextCell(name), TextCell(value), TextCell(hint, "faint")] for name, value, hint in lines
     ]

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from ticktree.challenges import Challenge
 from ticktree.portfolios import Portfolio
-from ticktree.results import BOUNCE, LOOK_AHEAD, Evaluation, Luck, RatedApproach, Report
+from ticktree.results import BOUNCE, LOOK_AHEAD, WILD_PRICE, Evaluation, Luck, RatedApproach, Report
 from ticktree_lab.report.text import amount, listed, money, ordinal, percent
 
-_OBJECTIONS = {BOUNCE: "bid-ask bounce", LOOK_AHEAD: "look-ahead"}
+_OBJECTIONS = {BOUNCE: "bid-ask bounce", LOOK_AHEAD: "look-ahead", WILD_PRICE: "a bad print"}
 _MOST_REMARKED = 3
 
 
@@ -75,16 +75,25 @@ def objection_clause(reports: Sequence[Report]) -> str:
     first = failed[0]
     size = f" of {money(first.net_profit, first.currency)}" if len(failed) == 1 else ""
     causes = dict.fromkeys(objection_words(str(report.objection)) for report in failed)
-    verb = "looks like" if any(report.objection == LOOK_AHEAD for report in failed) else "is"
+    verb = "is" if all(report.objection == BOUNCE for report in failed) else "looks like"
     return f"gain{size} on {listed([r.dataset for r in failed])} {verb} {' or '.join(causes)}"
 
 
 def verdict(evaluation: Evaluation) -> str:
     """The answer. If the gain that ranks first is one that fails, it begins with that."""
     name, first = leader(evaluation), evaluation.rating.approaches[0]
+    said = [_verdict_on(evaluation, name), *_passed_over(evaluation, name)]
     if first.objection and first.name != name:
-        return f"{_ruled_out(evaluation, first.name)} {_verdict_on(evaluation, name)}"
-    return _verdict_on(evaluation, name)
+        said.insert(0, _ruled_out(evaluation, first.name))
+    return " ".join(said)
+
+
+def _passed_over(evaluation: Evaluation, name: str) -> list[str]:
+    """The first applicable approach, where the rating has no best because it is dominated."""
+    applicable = next((each for each in evaluation.rating.approaches if each.applicable), None)
+    if evaluation.rating.best or not applicable or applicable.name == name:
+        return []
+    return [f"{applicable.name!r} is applicable, but {dominance_words(evaluation, applicable)}."]
 
 
 def _ruled_out(evaluation: Evaluation, name: str) -> str:
@@ -210,6 +219,11 @@ def _caution(who: str, report: Report) -> str:
             f"they are on the right rows. They are on the right side of {percent(report.hit_rate)} "
             f"of the moves. Taken one sample later, the result is {amount(report.late_net_profit)}."
         )
+    if report.objection == WILD_PRICE:
+        return (
+            f"Most of the gain of {who} comes from the last price, which is far from the one "
+            "before. A later price that stays there would confirm it."
+        )
     if needs_prompt_fills(report):
         return (
             f"Late fills take most of the gain of {who}: filled one sample late, it "
@@ -233,11 +247,16 @@ def other_leaders(evaluation: Evaluation, name: str) -> list[str]:
             f"{_meets(reports_of(evaluation, choice))}{_place(sums, choice)}."
         )
     elif sums and sums[name].rank > 1:
-        top = next(iter(sums.values()))
-        said.append(
-            f"With the markets added up, {name!r} is {ordinal(sums[name].rank)} of {len(sums):,}. "
-            f"The largest total is that of {top.approach!r}, which {outcome(top)}."
+        first = next(iter(sums.values()))
+        top = next((each for each in sums.values() if not each.doubted_markets), first)
+        place = (
+            f"With the markets added up, {name!r} is {ordinal(sums[name].rank)} of {len(sums):,}"
         )
+        if top.approach == name:
+            said.append(f"{place}, but the larger totals are ruled out.")
+        else:
+            largest = "The largest total" if top is first else "The largest total that stands"
+            said.append(f"{place}. {largest} is that of {top.approach!r}, which {outcome(top)}.")
     said += mfp_leader(evaluation, name)
     tested = {each.approach for each in evaluation.luck if each.approach} - {name}
     if tested:

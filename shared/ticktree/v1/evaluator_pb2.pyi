@@ -877,7 +877,9 @@ class Report(_message.Message):
     fingerprint: _builtins.str
     """A hash of the samples, costs, given bounds and criteria."""
     objection: _builtins.str
-    """Why no order could have earned this gain: "bounce" or "look-ahead". Absent if it stands."""
+    """Why no order could have earned this gain: "bounce", "look-ahead" or "wild price".
+    Absent if it stands.
+    """
     late_net_profit: _builtins.float
     """The net profit if every change of position had come one sample later, in money."""
     hidden_spread: _builtins.float

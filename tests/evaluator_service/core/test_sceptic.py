@@ -193,3 +193,14 @@ def test_a_gain_that_fails_does_not_keep_an_honest_one_from_being_best():
         ("peek", None),
         ("honest", "peek"),
     ]
+
+
+def test_a_gain_that_is_a_wild_last_price_stands_only_once_it_is_confirmed():
+    prices = simulated.noise(500, 0).prices
+    prices = np.append(prices, 10 * prices[-1])
+    result = evaluate(prices, np.ones(501), times=TIMES[:501], criteria=LENIENT)
+    assert (result.reports[0].objection, result.rating.best) == ("wild price", None)
+    assert "looks like a bad print" in result.verdict
+    assert report_of(np.append(prices, prices[-1]), np.ones(502), times=TIMES[:502]).applicable
+    assert report_of([10, 11, 100], [1, 1, 1]).applicable
+    assert report_of(prices, np.append(np.zeros(500), 1)).objection is None

@@ -96,3 +96,16 @@ def test_any_table_that_begins_with_another_approach_is_explained(seed):
 def test_a_challenger_is_set_against_the_live_approach():
     evaluation = evaluate(RISING, {"live": [0, 1, 0], "new": [1, 1, 0]}, against="live")
     assert "'new' is 300.00 ahead of 'live', but is not shown" in evaluation.remarks[-1]
+
+
+def test_an_applicable_approach_is_named_with_the_honest_one_that_dominates_it():
+    random = np.random.default_rng(3)
+    signal = random.choice([-1, 1], 500)
+    prices = 1000 + np.append(0, 0.35 * signal[:-1] + random.normal(0.1, 1, 499)).cumsum()
+    positions = {
+        "peek": 1000 * np.sign(np.diff(prices, append=0)),
+        "skill": 1000 * signal,
+        "big": 3000 * (random.random(500) < 0.9),
+    }
+    verdict = evaluate(prices, positions, commission=0.01).verdict
+    assert verdict.endswith("'skill' is applicable, but big dominates it in gain.")
