@@ -36,7 +36,12 @@ from evaluator_service.core.records import (
     Scratch,
     UnitTerms,
 )
-from evaluator_service.core.sceptic import note_positions, note_surprises, review_suspicion
+from evaluator_service.core.sceptic import (
+    note_positions,
+    note_runs,
+    note_surprises,
+    review_suspicion,
+)
 from evaluator_service.core.unit_terms import (
     add_to_digest,
     advance_bounds,
@@ -166,6 +171,7 @@ def book_block(
         days = count_days(market, stretch.day_clock, rows, rates.priced_by_fills > 0, terms)
         note_surprises(market, rows, _any_suspect(ledgers, first), terms)
         note_periods(market, rows, terms)
+        note_runs(market, rows, terms)
         price_trading(rates, stretch, rows, terms)
         if has_carry:
             price_holding(market, rates, stretch, rows, terms)

@@ -60,6 +60,8 @@ MARKET = np.dtype(
         ("leads", "i1", (2**CONTEXT_MOVES,)),
         # A bit for each of the last moves that rose, that fell, and that a later move has defied.
         *[(name, "<u8") for name in ("rose", "fell", "broken_periods")],
+        # Of the early samples: the squares of single moves, of runs of them, and the run so far.
+        *[(name, "<f8") for name in ("move_squares", "run_squares", "run")],
         ("recent_prices", "<f4", (HORIZONS,)),  # The latest first.
         # Samples from a checkpoint of format 1, which the sceptic did not see.
         ("unexamined_samples", "<i8"),

@@ -20,6 +20,7 @@ from evaluator_service.core.sceptic import (
     MarketEvidence,
     hidden_half_spread,
     objection,
+    runs_cancel_out,
     unpaid_spread,
 )
 from evaluator_service.core.unit_terms import UNTIMED_DAYS_A_YEAR
@@ -139,6 +140,7 @@ def _share(state: DatasetState, criteria: Criteria) -> _Shared:
             sums.samples / sums.days if sums.timed else math.inf,
             market.spread_charged,
             market.priced_by_fills,
+            runs_cancel_out(sums),
             repeats_itself(sums),
             sums.last_move / sums.split_factor if is_last_suspect else 0.0,
         ),

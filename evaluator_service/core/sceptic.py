@@ -27,13 +27,18 @@ COVERED_SHARE = 0.75
 SLOW_SAMPLES_A_DAY = 24
 # Nor are they if under this share of a move is undone, unless that makes this share of a gain.
 PLAIN_REVERSION, LIVING_SHARE = 0.15, 0.4
+# Faint reversals are bounce all the same if a run of samples keeps under this share of the variance
+# of its moves, as when trades stay on one side for a while. So many runs are measured, at most.
+RUN_SAMPLES, KEPT_VARIANCE = 32, 0.75
+FEWEST_RUNS, MOST_RUNS = 100, 512
 # No forecast is right this often: on daily samples, and on any others.
 DAILY_HIT_RATE, HIT_RATE = 0.75, 0.85
 STANDARD_ERRORS = 2.0
 CLEARED_HIT_RATE = 0.65
 # So many surprises are evidence. Fewer are, from the least number, if they are a fair share.
 MANY_SURPRISES, FEWEST_SURPRISES, FAIR_SHARE = 100, 12, 0.2
-SURPRISED_ORDERS = 1 / 3
+# Orders that know the next move meet a surprise about half of the time.
+SURPRISED_ORDERS = 0.4
 # How far rises may lead falls, or trail them, in the market's own forecast.
 LONGEST_LEAD = 8
 # Learning that forecast is slow, so after the early samples it takes one stretch in so many.
@@ -70,6 +75,21 @@ def note_unpriced_order(
         ledger.early_units += traded
         ledger.early_fading -= bought * terms.last_moves[row]
         ledger.early_paid += traded * (terms.fees[row] + terms.slips[row])
+
+
+@step
+def note_runs(market: Record, rows: int, terms: UnitTerms) -> None:
+    for row in range(min(rows, RUN_SAMPLES * MOST_RUNS - market.samples)):
+        market.move_squares += terms.directions[row] ** 2
+        market.run += terms.directions[row]
+        if (market.samples + row + 1) % RUN_SAMPLES == 0:
+            market.run_squares += market.run**2
+            market.run = 0.0
+
+
+def runs_cancel_out(market: Any) -> bool:
+    is_known = market.samples - market.unexamined_samples >= RUN_SAMPLES * FEWEST_RUNS
+    return bool(is_known and market.run_squares < KEPT_VARIANCE * market.move_squares)
 
 
 @step
@@ -157,6 +177,7 @@ class MarketEvidence(NamedTuple):
     samples_a_day: float  # Infinite without times.
     spread_charged: bool
     priced_by_fills: bool
+    runs_cancel_out: bool
     repeats_itself: bool
     doubtful_move: float  # What one unit gained on a wild last price that nothing has confirmed.
 
@@ -178,7 +199,7 @@ def unpaid_spread(ledger: Any, gross: float, market: MarketEvidence) -> float:
         bounce, paid = bounce + early_bounce, paid + ledger.early_paid
     if market.samples_a_day <= SLOW_SAMPLES_A_DAY:
         spread = min(spread, bounce)
-    elif market.point_value * bounce < LIVING_SHARE * gross:
+    elif market.point_value * bounce < LIVING_SHARE * gross and not market.runs_cancel_out:
         spread = max(plain, min(spread, bounce))
     due: float = market.point_value * (spread + bounce)
     return due - paid if paid < COVERED_SHARE * due else 0.0
@@ -193,19 +214,26 @@ class _Tally(NamedTuple):
         return self.hits - tries * rate > STANDARD_ERRORS * math.sqrt(tries * rate * (1 - rate))
 
 
-def _is_too_good(moves: _Tally, surprises: _Tally, rate: float) -> bool:
+def _positions_are_too_good(ledger: Any, rate: float) -> bool:
     """A strong pattern is right nearly always too, but not on the moves that break the pattern."""
+    moves = _Tally(ledger.hits, ledger.misses)
+    surprises = _Tally(ledger.surprising_hits, ledger.surprising_misses)
     enough = min(max(FAIR_SHARE * sum(moves), FEWEST_SURPRISES), MANY_SURPRISES)
     return sum(surprises) >= enough and (
         not moves.misses or (moves.is_surely_above(rate) and surprises.is_surely_above(rate))
     )
 
 
-def _orders_are_too_good(orders: _Tally, surprises: _Tally, rate: float) -> bool:
+def _orders_are_too_good(ledger: Any) -> bool:
     """A slow signal that is a row too early is often wrong, but its orders hardly ever are.
 
-    Nor are those of one who waits for a pattern's surest moments, but few of them meet a surprise.
+    Nor are those of one who waits for a pattern's surest moments, but few of them meet a surprise
+    once the market's own forecast has had time to learn.
     """
+    orders = _Tally(ledger.order_hits, ledger.order_misses)
+    surprises = _Tally(ledger.surprising_order_hits, ledger.surprising_order_misses)
+    is_slow = ledger.hits < DAILY_HIT_RATE * (ledger.hits + ledger.misses)
+    rate = DAILY_HIT_RATE if is_slow and sum(surprises) >= MANY_SURPRISES else HIT_RATE
     is_blind = sum(surprises) >= SURPRISED_ORDERS * sum(orders)
     return is_blind and orders.is_surely_above(rate) and surprises.is_surely_above(rate)
 
@@ -213,17 +241,15 @@ def _orders_are_too_good(orders: _Tally, surprises: _Tally, rate: float) -> bool
 def _looks_ahead(ledger: Any, market: MarketEvidence) -> bool:
     if market.priced_by_fills or market.repeats_itself:
         return False
+    # The first halves of these conditions only save time.
     rate = DAILY_HIT_RATE if market.samples_a_day <= 1 else HIT_RATE
-    moves = _Tally(ledger.hits, ledger.misses)
-    surprises = _Tally(ledger.surprising_hits, ledger.surprising_misses)
-    orders = _Tally(ledger.order_hits, ledger.order_misses)
-    surprising_orders = _Tally(ledger.surprising_order_hits, ledger.surprising_order_misses)
-    return (
-        _is_too_good(moves, surprises, rate)
-        or _orders_are_too_good(orders, surprising_orders, rate)
-        # A strong cycle can be foretold at one horizon too, but it has few surprises.
-        or (knows_a_later_price(ledger) and sum(surprises) >= FAIR_SHARE * sum(moves))
-    )
+    if ledger.hits > 2 * ledger.misses and _positions_are_too_good(ledger, rate):
+        return True
+    if ledger.order_hits > 2 * ledger.order_misses and _orders_are_too_good(ledger):
+        return True
+    # A strong cycle can be foretold at one horizon too, but it has few surprises.
+    surprises = ledger.surprising_hits + ledger.surprising_misses
+    return surprises >= FAIR_SHARE * (ledger.hits + ledger.misses) and knows_a_later_price(ledger)
 
 
 def objection(ledger: Any, net: float, after_spread: float, market: MarketEvidence) -> str | None:

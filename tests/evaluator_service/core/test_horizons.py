@@ -50,6 +50,7 @@ def test_positions_made_from_a_later_price_are_look_ahead(horizon):
 def test_a_slow_signal_that_is_one_row_early_is_look_ahead(spacing):
     prices = walk(1, 4000)
     signals = {f"mean {rows}": np.sign(prices - mean_of_last(prices, rows)) for rows in (5, 20, 50)}
+    signals["momentum"] = np.sign(prices - earlier(prices, 20))
     signals["always long"] = 2 + np.sign(prices - earlier(prices, 1))
     assert objections(prices, signals, spacing) == {None}
     early = {name: later(signal, 1) for name, signal in signals.items()}
@@ -75,7 +76,7 @@ def test_orders_at_a_patterns_surest_moments_are_not_accused(name, rows):
     for seed in range(8):
         moves = pattern.moves(rows, seed)
         positions = np.append(0, pattern.best_positions(moves, 0.1))
-        assert "look-ahead" not in objections(simulated.from_moves(moves).prices, positions)
+        assert "look-ahead" not in objections(simulated.from_moves(moves).prices, positions, DAY)
 
 
 @pytest.mark.parametrize(

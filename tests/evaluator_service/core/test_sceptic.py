@@ -146,6 +146,15 @@ def test_fading_a_faint_bounce_is_still_bounce():
     assert report_of(trades, -last_direction(trades), times=TIMES).objection == "bounce"
 
 
+def test_bounce_that_stays_on_one_side_for_a_while_is_still_bounce():
+    rng = np.random.default_rng(0)
+    sides = np.where(rng.random(ROWS) < 0.1, -1, 1).cumprod()
+    trades = 100 + rng.normal(0, 0.02, ROWS).cumsum() + 0.04 * sides
+    styles = backtest(trades, TIMES, cost_bps=0.1).styles
+    assert styles["aggressive"].report.objection == "bounce"
+    assert styles["cost-aware"].report.trades == 0
+
+
 def test_winning_every_trade_on_ones_own_fills_is_no_look_ahead():
     rng = np.random.default_rng(0)
     sides, entries = rng.choice([-1, 1], 300), 100 + rng.normal(0, 1, 300).cumsum()
