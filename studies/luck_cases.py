@@ -68,6 +68,13 @@ def mostly_long(random: Generator) -> list[Dataset]:
     return [_dataset(moves, 1.0 * (random.random((20, 400, 1)) < shares))]
 
 
+def buying_late(random: Generator) -> list[Dataset]:
+    """Each approach buys on a random day and holds. The price grows about twelvefold."""
+    prices = 10_000 * np.exp(random.normal(0.001, 0.01, 2500).cumsum())
+    held = 1.0 * (np.arange(2500) >= random.integers(0, 2000, (5, 1)))
+    return [_dataset(np.diff(prices, prepend=10_000)[:, None], held)]
+
+
 def six_markets(random: Generator) -> list[Dataset]:
     return [
         _dataset(random.normal(0, 1, (250, 1)), _sides(random, 20, 250, 1), f"market {number}")
@@ -126,6 +133,7 @@ NO_EDGE = {
     "take-profit": Case("20 random take-profit rules on a fair coin, 60 days", take_profit),
     "take-profit-normal": Case("The same on normal moves", take_profit_on_normal_moves),
     "mostly-long": Case("20 mostly long approaches on a rising market, 400 days", mostly_long),
+    "late": Case("5 approaches that buy late and hold, a compounding market", buying_late),
     "six-markets": Case("20 random approaches on six markets of noise, 250 days", six_markets),
     "hold-to-close": Case("100 random approaches that hold to the close, 20 days", hold_to_close),
     "fat-tails": Case("20 random approaches, Student's t with 2.5 degrees, 250 days", fat_tails),

@@ -1,6 +1,9 @@
 """The kernel that books a block of one market's samples for every approach."""
 
+from typing import Any
+
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import Floats, larger
@@ -56,6 +59,10 @@ from ticktree.jit import Record, kernel, step, view_step
 _MARGIN = 8
 
 
+# Returns views to a step, by being written into it.
+cutting_step: Any = register_jitable(inline="always")
+
+
 @view_step
 def _blank_terms(rows: int) -> UnitTerms:
     f, i = np.empty((14, rows + _MARGIN)), np.empty((5, rows + _MARGIN), np.int64)
@@ -76,7 +83,7 @@ def _blank_scratch(rows: int, orders: int) -> Scratch:
     )  # fmt: skip
 
 
-@view_step
+@cutting_step
 def _columns_between(columns: MarketColumns, start: int, stop: int) -> MarketColumns:
     return MarketColumns(
         columns.prices[start:stop],
@@ -89,7 +96,7 @@ def _columns_between(columns: MarketColumns, start: int, stop: int) -> MarketCol
     )
 
 
-@view_step
+@cutting_step
 def _fills_between(fills: FillLists, approach: int, start: int, stop: int) -> FillLists:
     first = fills.spans[2 * approach]
     rows = fills.rows[first : fills.spans[2 * approach + 1]]
@@ -136,8 +143,8 @@ def _scale(values: Floats, factor: float, scaled: Floats) -> None:
         scaled[row] = factor * values[row]
 
 
-@kernel
-def book_block(
+@step
+def _book_stretches(
     state: NDArray[np.void],
     ledgers: NDArray[np.void],
     declared: NDArray[np.void],
@@ -148,17 +155,13 @@ def book_block(
     fills: FillLists,
     last: int,
     course: Course,
+    terms: UnitTerms,
+    out: Scratch,
 ) -> int:
-    """Return how many orders were listed. A wild last price that is `UNDECIDED` is left unbooked.
-
-    `positions`, and `fill_prices` if there are any, have a row for each ledger, and no position is
-    beyond `largest`.
-    """
+    """This is a step, because a kernel would count references to every column that it cuts."""
     market: Record = state[0]
     rates: Record = declared[0]
-    size = min(len(columns.prices), STRETCH)
-    terms, out = _blank_terms(size), _blank_scratch(size, max(size, len(fills.rows)))
-    nothing = np.empty(0)
+    nothing = columns.prices[:0]
     has_carry = rates.borrow_rate > 0 or len(columns.funding_rates) + len(columns.dividends) > 0
     start = listed = 0
     while start < len(columns.prices):
@@ -225,3 +228,39 @@ def book_block(
         remember_prices(market, rows, terms)
         start = stop
     return listed
+
+
+@kernel
+def book_block(
+    state: NDArray[np.void],
+    ledgers: NDArray[np.void],
+    declared: NDArray[np.void],
+    columns: MarketColumns,
+    positions: Floats,
+    largest: float,
+    fill_prices: Floats,
+    fills: FillLists,
+    last: int,
+    course: Course,
+) -> int:
+    """Return how many orders were listed. A wild last price that is `UNDECIDED` is left unbooked.
+
+    `positions`, and `fill_prices` if there are any, have a row for each ledger, and no position is
+    beyond `largest`.
+    """
+    size = min(len(columns.prices), STRETCH)
+    terms, out = _blank_terms(size), _blank_scratch(size, max(size, len(fills.rows)))
+    return _book_stretches(
+        state,
+        ledgers,
+        declared,
+        columns,
+        positions,
+        largest,
+        fill_prices,
+        fills,
+        last,
+        course,
+        terms,
+        out,
+    )

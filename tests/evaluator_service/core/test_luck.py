@@ -174,16 +174,6 @@ def test_a_challenge_needs_both_approaches(guessers, against, cause):
         evaluate_datasets([skilled(30, 0.5, guessers=guessers)], against=against)
 
 
-def test_holding_more_of_a_compounding_market_late_is_no_edge():
-    days, claims = np.arange(2500.0), 0
-    for seed in range(20):
-        prices = 100 * np.exp(np.random.default_rng(seed).normal(0.001, 0.01, 2500).cumsum())
-        luck = luck_of(Dataset("x", prices, {"late": 1.0 * (days > 800), "saver": days}))
-        assert luck.beats_flat
-        claims += luck.edge
-    assert claims <= 1
-
-
 def test_a_gain_from_look_ahead_does_not_deflate_an_honest_sharpe_ratio():
     dataset = skilled(400, 0.68, guessers=9)
     alone = luck_of(dataset).deflated_sharpe_ratio
