@@ -58,6 +58,11 @@ def find_day_end(times_ns: NDArray[np.int64] | None, given: str | None = None) -
     if not len(lulls) or 10 * len(lulls) < len(at_midnight):
         return DayEnd()
 
+    judged = times_ns[np.searchsorted(times_ns, midnights[0] - DAY) :]
+    stride = max(_STEP * (len(judged) - 1) // max(int(judged[-1]) - int(judged[0]), 1), 1)
+    if np.diff(judged[::stride], append=judged[-1]).max() <= _STEP:
+        return DayEnd()  # A glance shows that it never pauses.
+
     # As in `trading_days`, a sample at the very end belongs to that day, except as a week opens.
     starts = np.arange(first - 4, last + 4) * DAY
     grid = ((starts - (starts // DAY % 7 == _SUNDAY))[:, None] + np.arange(0, DAY, _STEP)).ravel()
