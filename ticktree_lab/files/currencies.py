@@ -15,6 +15,10 @@ from ticktree_lab.files.table import Table, quoted
 _ANY = vocabulary.CURRENCIES
 _PAIR = rf"^(?:\w+:)?({_ANY})[-./_ ]?({_ANY})(?:$|[^A-Z]|[A-Z]$)"
 _COINS = ("BTC", "ETH")
+_FOREIGN = (
+    "has a fee in another currency than the price; convert it, or leave the fees out with "
+    "--ignore-column and give --cost-bps"
+)
 _PRICES = (*vocabulary.FILL_PRICE, *vocabulary.ENTRY_PRICE)
 
 
@@ -54,6 +58,11 @@ def fees_as_priced(table: Table, index: int, amounts: Floats) -> Floats:
         return amounts
     own = _stated(table, vocabulary.FEE_CURRENCY, of_heading(table, index))
     price = first_named(table, _PRICES)
+    signs = [
+        set(re.findall("[$€£¥]", "".join(table.sample(i)))) for i in (index, price) if i is not None
+    ]
+    if all(signs) and signs[0] != signs[-1]:
+        raise table.error(f"{table.label(index)} {_FOREIGN}")
     priced_in = _stated(table, vocabulary.CURRENCY, of_heading(table, price))
     has_profits = first_named(table, vocabulary.PROFIT) is not None
     if own is None and (priced_in is not None or has_profits):
@@ -78,15 +87,12 @@ def fees_as_priced(table: Table, index: int, amounts: Floats) -> Floats:
     if has_profits and of_heading(table, first_named(table, vocabulary.PROFIT)) == own[0]:
         return amounts  # They are converted together with the profits.
     if foreign.any() and names is not None and price is not None:
-        in_kind = foreign & names.str.starts_with(own).fill_null(False).to_numpy()
+        starts = pl.select(pl.lit(names).str.starts_with(pl.lit(own))).to_series()
+        in_kind = foreign & starts.fill_null(False).to_numpy()
         amounts = np.where(in_kind, amounts * read_numbers(table, price), amounts)
         foreign &= ~in_kind | np.isnan(amounts)
         table.note(f"converted the fees in {table.label(index)} at each fill's price")
-    table.refuse_first(
-        foreign,
-        f"{table.label(index)} has a fee in another currency than the price; convert it, or "
-        "leave the fees out with --ignore-column and give --cost-bps",
-    )
+    table.refuse_first(foreign, f"{table.label(index)} {_FOREIGN}")
     return amounts
 
 

@@ -132,7 +132,8 @@ class _Reader:
         if described := describe(actions):
             table.note(f"booked {described}")
         rebase = file.tick_columns.get("rebase")
-        quality.point_out_jumps(table, file.times_ns, file.prices, actions.with_splits(rebase))
+        marked = actions.with_splits(rebase)
+        jumps = quality.point_out_jumps(table, file.times_ns, file.prices, marked)
 
         columns = {"prices": file.prices, "times": file.times_ns, "rebase": rebase}
         columns |= {"bids": file.bids, "asks": file.asks, **vars(actions)}
@@ -144,6 +145,7 @@ class _Reader:
         chosen = self._trading.position_column if has_own_positions else None
         options = replace(self._trading, position_column=chosen)
         market.approaches = positions_among_prices(read, actions.splits, options)
+        quality.refuse_unmarked_splits(table, jumps, market.approaches.positions.values())
         unread.refuse_costs_of_prices(table)
         self._markets.append(market)
         self._has_prices = True

@@ -29,6 +29,8 @@ def only_trades(table: Table, options: TradeOptions) -> Table:
         undated = _have_no_digit(table, times)
         lacking = (sides.signs == 0) & (undated | _have_no_digit(table, sizes))
         idle = sides.trades_nothing | lacking
+        if table.words(sides.column).filter(idle).str.contains("divid|interest").any():
+            table.note("its rows of dividends and interest are not part of the gain")
         table, paying = _with_lone_fees(table, idle & (sides.signs == 0) & ~undated, options)
         table = _without(table, idle & ~paying, sides.column)
     if (index := table.find(vocabulary.STATUS)) is not None and len(table):

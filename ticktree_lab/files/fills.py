@@ -138,7 +138,7 @@ def _fees_in_net_values(table: Table, values: Floats) -> Floats | None:
     index = first_named(table, vocabulary.NET_VALUE)
     if index is None:
         return None
-    fees = np.abs(read_numbers_leniently(table, index)) * np.sign(values) - values
+    fees: Floats = np.abs(read_numbers_leniently(table, index)) * np.sign(values) - values
     if not ((fees > -0.0051) & (fees <= 0.05 * np.abs(values))).all() or fees.max() < 0.0051:
         return None
     table.used.add(index)

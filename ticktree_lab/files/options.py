@@ -24,6 +24,7 @@ class ReadOptions:
     ask_column: Annotated[str | None, "Name or number of the ask column."] = None
     symbol: Annotated[str | None, "The symbol to take from a file that holds several."] = None
     sort: Annotated[bool, "Sort rows by time instead of refusing rows out of order."] = False
+    encoding: Annotated[str, "Text encoding, such as utf-16 or cp1252."] = "utf-8"
     table: Annotated[int | None, "The table to take, from 1, where a file holds several."] = None
     day_end: Annotated[
         str | None, "When the trading day ends, such as '17:00 America/New_York'."
@@ -32,7 +33,6 @@ class ReadOptions:
         Literal["convert", "keep"] | None,
         "Whether a jump by 100 times is a change between cents and dollars, or a true move.",
     ] = None
-    encoding: Annotated[str, "Text encoding, such as utf-16 or cp1252."] = "utf-8"
 
 
 @dataclass(frozen=True)

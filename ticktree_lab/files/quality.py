@@ -1,5 +1,7 @@
 """Signs that a column of prices is not the one series that it seems."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -166,23 +168,26 @@ def point_out_jumps(
     times_ns: NDArray[np.int64] | None,
     prices: NDArray[np.float64],
     rebase: NDArray[np.bool_] | None,
-) -> None:
-    """Note prices of zero among positive ones, and lasting jumps by the ratio of a stock split."""
+) -> dict[int, float]:
+    """Note prices of zero among positive ones, and lasting jumps by the ratio of a stock split.
+
+    Gives each such jump's row, with the new units that an old one would have become.
+    """
+    found: dict[int, float] = {}
     if len(prices) < 3 or prices.min() < 0 or prices.max() < _LEAST_JUMP * prices.min():
-        return
+        return found
     if prices.min() == 0:
         zeros = np.flatnonzero(prices == 0)
         table.note(
             f"the price is 0 in {counted(len(zeros), 'row')}, first at {table.place(zeros[0])}; "
             "empty the cell if it means none"
         )
-        return
+        return found
     ratios = prices[:-1] / prices[1:]
     jumps = np.flatnonzero((ratios > _LEAST_JUMP) | (ratios < 1 / _LEAST_JUMP))
     if not len(jumps):
-        return
+        return found
     usual = np.median(np.abs(np.log(ratios)))
-    told = 0
     for before in jumps[:1000]:
         row, factor = before + 1, max(ratios[before], 1 / ratios[before])
         split = min(_SPLITS, key=lambda split: abs(factor / split - 1))
@@ -197,5 +202,21 @@ def point_out_jumps(
                 f"looks like a {terms} stock split; use adjusted prices, or mark that row in a "
                 "rebase column"
             )
-            if (told := told + 1) == 10:
-                return
+            found[int(row)] = split if ratios[before] > 1 else 1 / split
+            if len(found) == 10:
+                break
+    return found
+
+
+def refuse_unmarked_splits(
+    table: Table, jumps: dict[int, float], positions: Iterable[NDArray[np.float64]]
+) -> None:
+    """Where a position changes by the very ratio of such a jump, it is hardly a gain or loss."""
+    for held in positions if table.find(vocabulary.SPLIT) is None else ():
+        for row, ratio in jumps.items():
+            if held[row] and np.isclose(held[row], ratio * held[row - 1]):
+                raise table.error(
+                    "the price and the position change as in a stock split; add a column called "
+                    f"split, with {ratio:g} in this row if it is one, or 1 if the move is true",
+                    row,
+                )

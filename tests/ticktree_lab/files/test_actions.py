@@ -92,3 +92,12 @@ def test_fills_at_adjusted_prices_do_not_earn_the_dividend_again(gain):
     with pytest.raises(InvalidInput, match="--price-column 'Adj Close'"):
         gain(prices, fills=fills)
     assert gain(prices, fills=fills, price_column="Adj Close") == 0
+
+
+def test_a_split_that_only_the_price_and_the_position_show_is_refused(gain):
+    rows = ("101,10", "100,10", "50,20", "50.5,20", "50,20")
+    with pytest.raises(InvalidInput, match=r"line 4: .* split, with 2 in this row"):
+        gain(daily("close,position", *rows))
+    for ratio, expected in ((2, -10), (1, -510)):
+        marked = (f"{row},{ratio if i == 2 else ''}" for i, row in enumerate(rows))
+        assert gain(daily("close,position,split", *marked)) == expected

@@ -348,6 +348,7 @@ def test_a_price_file_shows_the_drawdown_that_the_fills_alone_hide(report):
         (fills("side,lots,price", "14,buy,0.1,201"), "lots; give --point-value"),
         (fills("symbol,qty,price", "14,GBPJPY,0.1,201"), "lots; give --point-value"),
         (fills("qty,price,commission,fees", "14,1,201,-1,0.5"), "give all fees one sign"),
+        (fills("qty,price,fee", "14,2,$201,€1"), "another currency"),
         (fills("qty,rate", "14,2,201"), "'rate' may be the price of each fill"),
         (fills("qty,price,exit", "14,2,201,210"), "'exit' may be the price of an exit"),
         (fills("qty,Price USD,Fee EUR", "14,2,201,1"), "another currency"),
