@@ -1,6 +1,6 @@
 """The kernel that books a block of one market's samples for every approach."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numba.extending import register_jitable
@@ -53,14 +53,16 @@ from evaluator_service.core.unit_terms import (
     price_trading,
     weigh_trend,
 )
-from ticktree.jit import Record, kernel, step, view_step
+from ticktree.jit import Function, Record, kernel, step, view_step
 
 # Room for the rows before a stretch, which also keeps the columns out of each other's cache sets.
 _MARGIN = 8
 
 
-# Returns views to a step, by being written into it.
-cutting_step: Any = register_jitable(inline="always")
+def cutting_step(function: Function) -> Function:
+    """Mark a function that returns views to a step, which it can by being written into it."""
+    register: Any = register_jitable
+    return cast(Function, register(inline="always")(function))
 
 
 @view_step

@@ -132,6 +132,17 @@ def test_lists_arrays_series_and_fills_serve_too(client):
         assert total.net_profit == (5 - 2) + (3 - 1)
 
 
+def test_a_price_with_no_fill_keeps_the_position(client):
+    bought = Fills([START], [2], [100])
+    with client.track() as tracker:
+        tracker.add(100, None, times=START, fills=bought)
+        tracker.send(101, None, times=START + 1)
+        assert tracker.add(103, None, times=START + 2)[0].net_profit == 6
+    with client.track_many({"x": {}, "y": {}}) as tracker:
+        tracker.add({"x": 100, "y": 50}, None, times=START, fills={"x": bought})
+        assert tracker.add({"x": 104, "y": 49}, None, times=START + 1)[0].net_profit == 8
+
+
 def test_a_late_sample_counts_at_the_present_and_currencies_stay_apart(client):
     markets = {"x": {"currency": "USD"}, "y": {"currency": "USD"}, "z": {"currency": "EUR"}}
     with client.track_many(markets) as tracker:

@@ -15,7 +15,7 @@ from ticktree_lab.report.text import TextTable
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
-    from ticktree.results import Evaluation
+    from ticktree_lab.report.explained import ExplainedEvaluation
 
 WIDTH = 100
 _GAP, _WORDS_WIDTH = 2, 18
@@ -75,13 +75,11 @@ def show(*parts: "RenderableType | TextTable") -> None:
             out.print(plain(part) if isinstance(part, str) else part)
 
 
-def show_evaluation(evaluation: "Evaluation") -> None:
+def show_evaluation(evaluation: "ExplainedEvaluation") -> None:
     """Print the verdict, the remarks on it, and its tables."""
-    from ticktree_lab.report import tables, verdicts
+    from ticktree_lab.report import tables
 
-    show(
-        verdicts.verdict(evaluation), *verdicts.remarks(evaluation), *tables.all_tables(evaluation)
-    )
+    show(evaluation.verdict, *evaluation.remarks, *tables.all_tables(evaluation))
 
 
 def _table(text: TextTable, width: int) -> "RenderableType":

@@ -74,7 +74,7 @@ def evaluation_page(
         title=f"Evaluation on {markets}",
         verdict=verdicts.verdict(evaluation),
         passed=evaluation.rating.best == name and verdicts.passes_luck(evaluation, name),
-        remarks=verdicts.remarks(evaluation),
+        remarks=verdicts.remarks(evaluation, datasets),
         subject=f"{name!r}{period}, {verdicts.costs_words(reports)}",
         facts=_facts(evaluation, reports, results[0] if len(results) == 1 else None),
         chapters=chapters,

@@ -52,7 +52,7 @@ class ExplainedEvaluation(Evaluation):
     @property
     def remarks(self) -> list[str]:
         """What a reader should know beside the verdict."""
-        return verdicts.remarks(self)
+        return verdicts.remarks(self, self.datasets)
 
     def curves(self, approach: str | None = None) -> "dict[str, History]":
         """An approach's gain, daily gains and trades on each market; by default the verdict's."""

@@ -1,8 +1,9 @@
 """An evaluation in sentences. Every judgement is the evaluator's: this file only words it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ticktree.challenges import Challenge
+from ticktree.datasets import Dataset
 from ticktree.portfolios import Portfolio
 from ticktree.results import BOUNCE, LOOK_AHEAD, WILD_PRICE, Evaluation, Luck, RatedApproach, Report
 from ticktree_lab.report.text import amount, listed, money, ordinal, percent
@@ -174,13 +175,14 @@ def why_no_edge(luck: Luck) -> str:
     )
 
 
-def remarks(evaluation: Evaluation) -> list[str]:
+def remarks(evaluation: Evaluation, datasets: Sequence[Dataset] = ()) -> list[str]:
     """What a reader should know beside the verdict. Each remark names its approach."""
     name = leader(evaluation)
-    said = cautions(repr(name), reports_of(evaluation, name))
+    filled = {dataset.name for dataset in datasets if dataset.fills is not None}
+    said = cautions(repr(name), reports_of(evaluation, name), filled)
     first, *others = evaluation.rating.approaches
     if first.objection and first.name != name:
-        said = cautions(repr(first.name), reports_of(evaluation, first.name)) + said
+        said = cautions(repr(first.name), reports_of(evaluation, first.name), filled) + said
     failed = [each.name for each in others if each.objection and each.name != name]
     said += [_ruled_out(evaluation, other) for other in failed[:_MOST_REMARKED]]
     if len(failed) > _MOST_REMARKED:
@@ -189,12 +191,15 @@ def remarks(evaluation: Evaluation) -> list[str]:
     return [*said, *other_leaders(evaluation, name), *currency_remarks(evaluation), *challenges]
 
 
-def cautions(who: str, reports: Sequence[Report]) -> list[str]:
-    """What the sceptic's figures say against one approach's gains. `who` names the approach."""
+def cautions(who: str, reports: Sequence[Report], filled: Collection[str] = ()) -> list[str]:
+    """What the sceptic's figures say against one approach's gains. `who` names the approach.
+
+    The `filled` markets have real fills, so it is idle to ask there what late ones would do.
+    """
     said = []
     for report in (report for report in reports if report.net_profit > 0):
         where = f" on {report.dataset}" if len(reports) > 1 else ""
-        if caution := _caution(f"{who}{where}", report):
+        if caution := _caution(f"{who}{where}", report, report.dataset in filled):
             said.append(caution)
     if len(said) > _MOST_REMARKED:
         said[_MOST_REMARKED:] = [f"The table of checks shows the other markets of {who}."]
@@ -206,7 +211,7 @@ def needs_prompt_fills(report: Report) -> bool:
     return report.net_profit > max(0, 2 * report.late_net_profit)
 
 
-def _caution(who: str, report: Report) -> str:
+def _caution(who: str, report: Report, is_filled: bool) -> str:
     if report.objection == BOUNCE:
         return (
             f"Once {who} pays the spread of about {amount(2 * report.hidden_spread)} that these "
@@ -224,7 +229,7 @@ def _caution(who: str, report: Report) -> str:
             f"Most of the gain of {who} comes from the last price, which is far from the one "
             "before. A later price that stays there would confirm it."
         )
-    if needs_prompt_fills(report):
+    if needs_prompt_fills(report) and not is_filled:
         return (
             f"Late fills take most of the gain of {who}: filled one sample late, it "
             f"{gain_words(report.late_net_profit)}."

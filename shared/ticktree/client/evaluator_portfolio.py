@@ -180,8 +180,13 @@ class PortfolioTracker(BaseTracker):
     def _requests(self, parcel: Parcel) -> Iterator[pb.TrackRequest]:
         if parcel.arguments is not None:
             markets = {name: self._markets[self._places[name]] for name in parcel.arguments}
-            given = parcel.arguments.items()
-            yield from self._spans({name: samples_of(markets[name], own) for name, own in given})
+            by_positions = any("positions" in own for own in parcel.arguments.values())
+            yield from self._spans(
+                {
+                    name: samples_of(markets[name], own, by_positions=by_positions)
+                    for name, own in parcel.arguments.items()
+                }
+            )
         elif parcel.samples:
             columns, first = by_name(parcel.columns), self.samples
             places = np.array(columns.pop("market"), "<i4")

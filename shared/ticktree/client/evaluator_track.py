@@ -80,13 +80,20 @@ def is_named(columns: Any) -> bool:
     return isinstance(columns, Mapping) or hasattr(columns, "columns")
 
 
-def samples_of(market: Market, given: Mapping[str, Any]) -> Samples:
-    """A call's columns, with the approaches in the market's order."""
+def samples_of(market: Market, given: Mapping[str, Any], *, by_positions: bool = False) -> Samples:
+    """A call's columns, with the approaches in the market's order.
+
+    `by_positions` says that the same call gave positions for another market.
+    """
     approaches, given = market.approaches, dict(given)
     if len(approaches) == 1:
         for name in BY_APPROACH:
             if name in given and not is_named(given[name]):
                 given[name] = {approaches[0]: given[name]}
+    fills = given.get("fills", {})
+    if not by_positions and "positions" not in given and isinstance(fills, Mapping):
+        # Most prices come with no fill, and such an approach keeps its position.
+        given["fills"] = dict.fromkeys(approaches, Fills([], [])) | dict(fills)
     found, samples = Dataset(market.name, day_end=market.day_end, **given).split()
     if found.approaches == approaches:
         return samples

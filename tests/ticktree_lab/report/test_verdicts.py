@@ -109,3 +109,9 @@ def test_an_applicable_approach_is_named_with_the_honest_one_that_dominates_it()
     }
     verdict = evaluate(prices, positions, commission=0.01).verdict
     assert verdict.endswith("'skill' is applicable, but big dominates it in gain.")
+
+
+def test_real_fills_draw_no_remark_on_late_ones():
+    prices, positions = [100, 110, 100, 110], [1, 0, 1, 0]
+    assert evaluate(prices, positions).remarks[0].startswith("Late fills take")
+    assert evaluate(prices, positions, fills=prices).remarks == []
