@@ -236,6 +236,18 @@ MODELS = [
         },
     ),
     graph(
+        "Skill on the next change",
+        "Millibits a tick that a book model's p_next_up saved against a coin.",
+        "short",
+        {"{{instrument}} {{window}}": model("next_change_skill", by=", window")},
+    ),
+    graph(
+        "Missing sizes",
+        "1 while a book model gets no sizes, and so forecasts from prices alone.",
+        "short",
+        {"{{instrument}}": model("no_sizes")},
+    ),
+    graph(
         "Calibration error",
         "The mean distance between probabilities and how often their symbols came.",
         "percentunit",

@@ -32,6 +32,7 @@ LEARNED, LOGGED, ALL = 900, 950, 1100
 SETTINGS = {
     "mixture": Settings.from_options(threshold_bps=0.5, cost_bps=0.01),
     "lz78": Settings.from_options(model="lz78", style="aggressive", threshold_bps=0.5),
+    "book": Settings.from_options(model="book", cost_bps=0.01),
     # Its warm-up ends among the ticks that follow.
     "warm-up": Settings.from_options(model="lz78", style="defensive", epsilon=-0.2),
 }
@@ -78,6 +79,8 @@ def write_entries(ticks: Ticks) -> Instrument:
         asks=batch.prices + 0.001,
         held_positions=np.resize([math.nan, 1.0], count),
         rebase=np.arange(count) == 7,
+        bid_sizes=np.resize([math.nan, 3.0], count),
+        ask_sizes=np.full(count, 2.0),
     )
     settings = instrument.settings.with_options(
         size=2, hours="Mon-Fri 09:30-16:00", hours_zone="Asia/Tokyo"

@@ -30,11 +30,12 @@ Buffer = bytes | memoryview
 # The places of the columns that kernels read.
 TIMES, PRICES, SEQUENCES = map(Ticks._fields.index, ("times_ns", "prices", "sequences"))
 BIDS, ASKS, HELD, REBASE = map(Ticks._fields.index, ("bids", "asks", "held_positions", "rebase"))
+BID_SIZES, ASK_SIZES = map(Ticks._fields.index, ("bid_sizes", "ask_sizes"))
 
 _COUNT = len(COLUMNS)
 _WIDTHS = tuple(np.dtype(column.kind).itemsize for column in COLUMNS.values())
 _FLAGS = [place for place, width in enumerate(_WIDTHS) if width == 1]
-_IS_FLOAT = tuple(column.kind is np.float64 for column in COLUMNS.values())
+_IS_CHECKED = tuple(each.kind is np.float64 and not each.may_be_absurd for each in COLUMNS.values())
 _MAY_BE_UNKNOWN = tuple(column.may_be_unknown for column in COLUMNS.values())
 _TIMES_AND_PRICES = 0b11
 NO_TICKS = _TIMES_AND_PRICES.to_bytes(8, "little")
@@ -102,6 +103,7 @@ def is_well_formed(packed: bytes) -> bool:
         not has_unknown_columns(packed)
         and mask & _TIMES_AND_PRICES == _TIMES_AND_PRICES
         and mask >> BIDS & 1 == mask >> ASKS & 1
+        and mask >> BID_SIZES & 1 == mask >> ASK_SIZES & 1
         and len(packed) >= 8
         and (len(packed) - 8) % (8 * mask.bit_count()) == 0
     )
@@ -196,7 +198,7 @@ def inspect(
     state: Record = states[0]
     batch = unpack(packed)
     for column in range(_COUNT):
-        if has(batch, column) and _IS_FLOAT[column]:
+        if has(batch, column) and _IS_CHECKED[column]:
             unfit = _first_unfit(batch, column)
             if unfit < batch.ticks:
                 return _NUMBER + column, unfit

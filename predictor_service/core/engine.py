@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from predictor_service.core import bad_prints, quotes, warm_up
 from predictor_service.core.batches import (
+    ASK_SIZES,
     ASKS,
+    BID_SIZES,
     BIDS,
     HELD,
     PRICES,
@@ -33,6 +35,7 @@ from predictor_service.core.symbols import (
     NO_SYMBOL,
     UP,
     Forecast,
+    Quote,
     classify,
     levels,
     move_between,
@@ -158,6 +161,11 @@ def _accept(
     if kind == _MOVE:
         move = move_between(feed.reference, price, rule.relative)
         bad_prints.note_move(state, move)
+    if rule.reads_book and kind != _BAD_PRINT:
+        spread = feed.quotes.spread if has_real_quote else math.nan
+        sizes = float_at(batch, BID_SIZES, row), float_at(batch, ASK_SIZES, row)
+        quote, fresh = Quote(time_ns, price, spread, *sizes), kind != _MOVE or state.afresh
+        models.take_quote(rule.model, tree.model, rule, state, quote, fresh)
     if kind in (_REBASE, _BAD_PRINT):
         decision.reason = Reason.CONTROL.value
         decision.control = Control.REBASE.value if kind == _REBASE else Control.BAD_PRINT.value
@@ -207,7 +215,7 @@ def _foresee(rule: Record, state: Record, tree: Tree, trigger: Record) -> bool:
     """Fill in the next decision for each symbol. Returns whether the symbol alone settles it."""
     feed, last_ns = state.feed, state.feed.decision.time_ns
     unsettled = feed.suspect or feed.rebase_due or (state.afresh and not state.warming_up)
-    if feed.ticks == 0 or unsettled:
+    if feed.ticks == 0 or unsettled or rule.reads_book:
         return False
     trigger.valid_from_ns = last_ns + (rule.bar_ns - last_ns % rule.bar_ns if rule.bar_ns else 0)
     until = feed.hours_until - 1

@@ -16,7 +16,7 @@ from predictor_service.core.sessions import closed_until
 from predictor_service.core.styles.registry import STYLE_SETTINGS
 from predictor_service.core.symbols import NO_SYMBOL, Forecast
 from predictor_service.core.timetables import Timetable, timetable_for
-from ticktree.decisions import Control, Decision, Decisions, Reason
+from ticktree.decisions import Advice, Control, Decision, Decisions, Reason
 from ticktree.errors import InvalidInput
 from ticktree.instruments import InstrumentInfo
 from ticktree.jit import Direct, Record, Records
@@ -24,6 +24,12 @@ from ticktree.settings import LARGEST, Settings
 from ticktree.ticks import Ticks
 
 NO_ROWS = np.zeros(0, records.ROW)
+
+# The fields of a decision that are the model's own, and no part of the feed that it takes over.
+_FORECAST_FIELDS = (
+    *Forecast._fields,
+    *("expected_move", "p_next_up", "buyer_advice", "seller_advice", "no_sizes"),
+)
 
 _inspect, _advance, _answer = Direct(batches.inspect), Direct(engine.advance), Direct(engine.answer)
 _room_needed = Direct(engine.room_needed)
@@ -42,6 +48,7 @@ def new_feed() -> Records:
     """One FEED that has had no tick."""
     feed = _zeroed(records.FEED)
     feed["hours_until"] = feed["first_time_ns"] = records.EARLIEST
+    feed["decision"]["p_next_up"] = 0.5
     return feed
 
 
@@ -67,7 +74,7 @@ class Instrument:
         self.kept_moves = np.zeros(0, records.WARM_MOVE)
         state: Record = self.state[0]
         state["feed"], state["symbol"] = new_feed()[0], NO_SYMBOL
-        state["warming_up"] = settings.threshold is None
+        state["warming_up"] = settings.threshold is None and not settings.reads_book
         if settings.threshold is not None:
             down = settings.threshold_down
             state["threshold"] = settings.threshold
@@ -120,7 +127,7 @@ class Instrument:
         if feed["ticks"][0] and (not state["feed"]["ticks"] or live_key >= own_key):
             state["feed"] = feed[0]
             state["afresh"] |= live_key != own_key or live.price != own.price
-            for name in (*Forecast._fields, "expected_move"):
+            for name in _FORECAST_FIELDS:
                 state["feed"]["decision"][name] = getattr(own, name)
         state["feed"]["decision"]["position"] = live.position
         state["held"] = engine.side_of(live.position)
@@ -253,7 +260,12 @@ def _grown(array: Any, length: int) -> Any:
 
 def decision_of(record: Record) -> Decision:
     decision = Decision._make(record.item())
-    return decision._replace(reason=Reason(decision.reason), control=Control(decision.control))
+    return decision._replace(
+        reason=Reason(decision.reason),
+        control=Control(decision.control),
+        buyer_advice=Advice(decision.buyer_advice),
+        seller_advice=Advice(decision.seller_advice),
+    )
 
 
 def decisions_of(rows: Records) -> Decisions:
@@ -273,6 +285,10 @@ def decisions_of(rows: Records) -> Decisions:
         reasons=decisions["reason"],
         controls=decisions["control"],
         flagged=decisions["flagged"],
+        p_next_up=decisions["p_next_up"],
+        buyer_advice=decisions["buyer_advice"],
+        seller_advice=decisions["seller_advice"],
+        no_sizes=decisions["no_sizes"],
     )
 
 

@@ -29,6 +29,10 @@ DECISION = record_type(
     control=np.uint8,
     warming_up=np.bool_,
     flagged=np.bool_,
+    p_next_up=np.float64,
+    buyer_advice=np.uint8,
+    seller_advice=np.uint8,
+    no_sizes=np.bool_,
 )
 
 # Where the live feed stands. It outlasts a swap of the model.

@@ -51,6 +51,8 @@ _FROM_SETTINGS = {
     "style": _Rule(np.uint8, lambda settings: list(STYLES).index(settings.style)),
     "relative": _Rule(np.bool_, lambda settings: settings.unit == "bps"),
     "gap_ns": _Rule(np.int64, attrgetter("gap_ns")),
+    "delay_ns": _Rule(np.int64, lambda settings: settings.delay_for(has_quotes=True)),
+    "reads_book": _Rule(np.bool_, attrgetter("reads_book")),
     "margin_ns": _Rule(np.int64, _margin_ns),
     "fixed_cost": _Rule(np.float64, _fixed_cost),
     "cost_bps": _Rule(np.float64, lambda settings: settings.costs.cost_bps or 0),

@@ -29,6 +29,20 @@ _TALLY_SIZE = _BIN_EVENTS + CALIBRATION_BINS
 
 _LEAST_PROBABILITY = 1e-15
 
+# The recent skill on the next change weighs about this many changes of the mid.
+RECENT_CHANGES = 1000.0
+
+# Forecasts of the mid's next change wait for it as two sums: what they gain on a coin, in nats, if
+# it is down and if it is up.
+NEXT_CHANGE = np.dtype(
+    [
+        (name, np.float64)
+        for name in (
+            *("waiting", "gain_if_down", "gain_if_up"),
+            *("recent_count", "recent_gain", "lifetime_count", "lifetime_gain"),
+        )
+    ]
+)
 SCORES = np.dtype(
     [
         ("block_moves", np.int64),
@@ -36,6 +50,7 @@ SCORES = np.dtype(
         ("block", np.float64, _TALLY_SIZE),
         ("recent", np.float64, _TALLY_SIZE),
         ("lifetime", np.float64, _TALLY_SIZE),
+        ("next_change", NEXT_CHANGE),
     ],
     align=True,
 )
@@ -89,20 +104,34 @@ def score(scores: Record, p_down: float, p_flat: float, p_up: float, symbol: int
             tally[index] = 0.0
 
 
+@step
+def score_next_change(sums: Record, sign: int, fresh: bool, p_next_up: float) -> None:
+    """Score the waiting forecasts if the mid changed with a sign, and let a new one wait."""
+    if sign != 0:
+        gain, kept = sums.gain_if_up if sign > 0 else sums.gain_if_down, 1.0 - 1.0 / RECENT_CHANGES
+        sums.recent_count = kept * sums.recent_count + sums.waiting
+        sums.recent_gain = kept * sums.recent_gain + gain
+        sums.lifetime_count += sums.waiting
+        sums.lifetime_gain += gain
+    if sign != 0 or fresh:
+        sums.waiting = sums.gain_if_down = sums.gain_if_up = 0.0
+    sums.waiting += 1.0
+    sums.gain_if_down += log(2.0 * max(1.0 - p_next_up, _LEAST_PROBABILITY))
+    sums.gain_if_up += log(2.0 * max(p_next_up, _LEAST_PROBABILITY))
+
+
 def summarize(record: Record) -> tuple[ScoreSummary, ScoreSummary]:
     """The recent and the lifetime scores of one SCORES record."""
-    block = record["block"]
-    return (
-        _summarize_tally((record["recent"] + block).tolist()),
-        _summarize_tally((record["lifetime"] + block).tolist()),
-    )
+    return _summarize(record, "recent"), _summarize(record, "lifetime")
 
 
 def _mean(total: float, count: float) -> float:
     return total / count if count > 0 else 0.0
 
 
-def _summarize_tally(tally: list[float]) -> ScoreSummary:
+def _summarize(record: Record, window: str) -> ScoreSummary:
+    tally = (record[window] + record["block"]).tolist()
+    count, gain = (float(record["next_change"][f"{window}_{name}"]) for name in ("count", "gain"))
     down, flat, up = tally[_OUTCOMES:_BIN_COUNTS]
     moves = down + flat + up
     bins = tuple(
@@ -133,4 +162,5 @@ def _summarize_tally(tally: list[float]) -> ScoreSummary:
         share_flat=_mean(flat, moves),
         share_up=_mean(up, moves),
         calibration=bins,
+        next_change_skill_millibits=1000 * gain / count / LN2 if count > 0 else None,
     )

@@ -52,3 +52,13 @@ def levels(reference: float, down: float, up: float, relative: bool) -> tuple[fl
 def classify(price: float, down_below: float, up_above: float) -> int:
     """The symbol of a price, by the two comparisons that a trigger's holder makes."""
     return FLAT + int(price > up_above) - int(price < down_below)
+
+
+class Quote(NamedTuple):
+    """The best bid and ask of a tick. The spread and the sizes are NaN where they are not known."""
+
+    time_ns: int
+    mid: float
+    spread: float
+    bid_size: float
+    ask_size: float

@@ -13,7 +13,7 @@ from predictor_service.core.edge import check_edge
 from predictor_service.core.instrument import Instrument
 from predictor_service.core.models.registry import MODELS
 from predictor_service.core.symbols import NO_SYMBOL, UP
-from ticktree.decisions import Control, Reason
+from ticktree.decisions import Advice, Control, Reason
 from ticktree.errors import DataLoss, Unsupported
 from ticktree.jit import Record
 from ticktree.settings import LARGEST
@@ -35,6 +35,8 @@ _COUNTS = (
 _RANGES = {
     **dict.fromkeys(_COUNTS, (0, MOST_COUNTED)),
     **dict.fromkeys(("p_down", "p_flat", "p_up", "trust", "frequency", "regression"), (0, 1)),
+    **dict.fromkeys(("p_next_up", "p_move", "p_rise"), (0, 1)),
+    **dict.fromkeys(("buyer_advice", "seller_advice"), (0, max(Advice))),
     **dict.fromkeys(("tilt", "last_sign", "activity"), (-1, 1)),
 }
 

@@ -12,6 +12,8 @@ import numpy as np
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
+from ticktree.wire.columns import varint
+
 _VARINT, _EIGHT_BYTES, _NESTED = 0, 1, 2
 
 
@@ -65,7 +67,6 @@ def _lay_out(
             else:
                 body, inner = b"%b", [(start + offset, kind.itemsize)]
                 prefix = [field.number << 3 | {1: _VARINT, 8: _EIGHT_BYTES}[kind.itemsize]]
-            assert max(prefix) < 128, "a tag or a length takes one byte"
-            template += bytes(prefix).replace(b"%", b"%%") + body
+            template += b"".join(map(varint, prefix)).replace(b"%", b"%%") + body
             places += inner
     return template, places

@@ -72,4 +72,6 @@ def _fields(decision: Decision) -> dict[str, Any]:
         "tick_time": datetime.fromtimestamp(decision.time_ns / 1e9, UTC).isoformat(),
         "reason": decision.reason.name.lower(),
         "control": decision.control.name.lower(),
+        "buyer_advice": decision.buyer_advice.name.lower(),
+        "seller_advice": decision.seller_advice.name.lower(),
     }

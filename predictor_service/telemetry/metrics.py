@@ -36,6 +36,7 @@ _GAUGES = {
     "position": ("The target position, in units.",),
     "halted": ("1 while halted.",),
     "warming_up": ("1 while the thresholds are being measured.",),
+    "no_sizes": ("1 if a book model got no sizes with the last tick.",),
     "revision": ("The revision of the settings.",),
     "nodes": ("Nodes of the tree.",),
     "compression_ratio": ("The compression ratio of an lz78 tree.",),
@@ -43,6 +44,7 @@ _GAUGES = {
     "scored_moves": ("Moves that the scores rest on.", "window"),
     "skill_millibits": ("Millibits a move saved against symbol frequencies.", "window"),
     "direction_skill_millibits": ("The millibits of that which are direction.", "window"),
+    "next_change_skill_millibits": ("Millibits a tick saved on the mid's next change.", "window"),
     "brier_score": ("Mean squared error of the probabilities.", "window"),
     "hit_rate": ("The fraction of moves whose symbol was the most probable.", "window"),
     "calibration_error": ("Mean distance between probability and frequency.", "window"),
@@ -52,7 +54,7 @@ _GAUGES = {
 _COUNTERS = {"skipped_ticks": ("Ticks that this replica skipped.", "cause")}
 _SCORES = (
     *("skill_millibits", "direction_skill_millibits", "brier_score", "hit_rate"),
-    "calibration_error",
+    *("calibration_error", "next_change_skill_millibits"),
 )
 
 # A metric, its labels and its value. A scrape makes tens of thousands, which never leave this file.
@@ -162,6 +164,7 @@ def _samples(status: InstrumentStatus) -> Iterator[_Sample]:
     yield "closed", (), status.closed
     yield "position", (), decision.position
     yield "warming_up", (), decision.warming_up
+    yield "no_sizes", (), decision.no_sizes if info.settings.reads_book else None
     yield "unreadable", (), 0
     for symbol in _SYMBOLS:
         yield "probability", (symbol,), getattr(decision, f"p_{symbol}")

@@ -20,6 +20,7 @@ from ticktree.errors import (
 
 # These load gRPC and NumPy, so each is imported when it is first used.
 _LAZY = {
+    "Advice": "ticktree.decisions",
     "AsyncEvaluator": "ticktree.client.evaluator_aio",
     "AsyncPredictor": "ticktree.client.predictor_aio",
     "Criteria": "ticktree.datasets",
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from ticktree.client.predictor import Predictor
     from ticktree.client.predictor_aio import AsyncPredictor
     from ticktree.datasets import Criteria, Dataset
+    from ticktree.decisions import Advice
     from ticktree.fills import Fills
     from ticktree.results import Evaluation
     from ticktree.settings import Settings
@@ -55,6 +57,7 @@ def __dir__() -> list[str]:
 
 
 __all__ = [
+    "Advice",
     "AlreadyExists",
     "AsyncEvaluator",
     "AsyncPredictor",

@@ -50,6 +50,14 @@ class Control(_OpenEnum):
     NO_CONTACT = 6
 
 
+class Advice(_OpenEnum):
+    """What to do now with an order that must be made anyway. Only the `book` model advises."""
+
+    NONE = 0
+    CROSS = 1
+    WAIT = 2
+
+
 class Decision(NamedTuple):
     """The prediction and the target position after one tick."""
 
@@ -67,6 +75,10 @@ class Decision(NamedTuple):
     control: Control
     warming_up: bool
     flagged: bool
+    p_next_up: float = 0.5
+    buyer_advice: Advice = Advice.NONE
+    seller_advice: Advice = Advice.NONE
+    no_sizes: bool = False
 
 
 class Answer(NamedTuple):
@@ -94,6 +106,10 @@ class Decisions:
     reasons: NDArray[np.uint8]
     controls: NDArray[np.uint8]
     flagged: NDArray[np.bool_]
+    p_next_up: NDArray[np.float64]
+    buyer_advice: NDArray[np.uint8]
+    seller_advice: NDArray[np.uint8]
+    no_sizes: NDArray[np.bool_]
 
     def __len__(self) -> int:
         return len(self.rows)

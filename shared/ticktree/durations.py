@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from ticktree.errors import InvalidInput
 
+MILLISECOND = 10**6
 SECOND = 10**9
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
@@ -18,7 +19,7 @@ _SPELLINGS = {
     HOUR: "h hr hrs hour hours",
     MINUTE: "m min mins minute minutes t",
     SECOND: "s sec secs second seconds",
-    10**6: "ms msec msecs millisecond milliseconds",
+    MILLISECOND: "ms msec msecs millisecond milliseconds",
     10**3: "us µs μs usec usecs microsecond microseconds",
     1: "ns nsec nsecs nanosecond nanoseconds",
     WEEK: "w wk wks week weeks",

@@ -11,6 +11,7 @@ from enum import Enum
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 from ticktree.costs import Costs
+from ticktree.durations import MILLISECOND, SECOND
 from ticktree.errors import InvalidInput
 from ticktree.hours import TradingHours
 from ticktree.setting_kinds import (
@@ -23,13 +24,17 @@ from ticktree.setting_kinds import (
     WholeNumber,
 )
 
-Model = Literal["mixture", "lz78"]
+Model = Literal["mixture", "lz78", "book"]
 Style = Literal["cost-aware", "aggressive", "defensive"]
 Unit = Literal["bps", "price"]
+# The models that need only prices.
+PRICE_MODELS: tuple[Model, ...] = ("mixture", "lz78")
 
 MAX_NODES = 4_000_000
 # Prices, thresholds and sizes stay below this, so that no sum or square of them overflows.
 LARGEST = 1e30
+# The delay of an order, where ticks have quotes and none is given.
+USUAL_DELAY_NS = MILLISECOND
 
 _NOT_NEGATIVE = Number("0 or more", lambda value: 0 <= value < LARGEST)
 _POSITIVE = Number("above 0", lambda value: 1 / LARGEST < value < LARGEST)
@@ -42,6 +47,7 @@ class Group(Enum):
     STYLE = "Style"
     COSTS = "Costs (one way, for one unit)"
     CONTROLS = "Controls"
+    ORDERS = "Orders"
 
 
 class Option(NamedTuple):
@@ -82,7 +88,7 @@ class Settings:
         "mixture",
         Group.MODEL,
         Choice(get_args(Model)),
-        "The model that forecasts the next move.",
+        "The model that forecasts the next move. `book` needs the sizes at the bid and the ask.",
     )
     bar_ns: int = _setting(
         0,
@@ -216,14 +222,38 @@ class Settings:
         ),
     )
 
+    deadline_ns: int = _setting(
+        30 * SECOND,
+        Group.ORDERS,
+        Duration(),
+        "How long an order may wait. The `book` model's advice to cross or wait is for this long.",
+        "30s",
+        desks_own=True,
+    )
+    delay_ns: int | None = _setting(
+        None,
+        Group.ORDERS,
+        Duration(),
+        "How long an order takes to reach the market. A backtest fills at the price of that "
+        "moment, and the `book` model's advice allows for it.",
+        "1ms on quotes, and otherwise none",
+        desks_own=True,
+    )
+
     def __init__(self, **given: Any) -> None:
         values = _DEFAULTS | _values_of(given)
         if values["threshold_down"] == values["threshold"]:
             values["threshold_down"] = None
+        if values["model"] == "book" and values["threshold"] == 0:
+            values["threshold"] = None
         self.__dict__.update(values)
         self._check_together()
 
     def _check_together(self) -> None:
+        if self.reads_book and (self.threshold is not None or self.threshold_down is not None):
+            raise InvalidInput("The book model takes no threshold: a move of any size counts.")
+        if self.deadline_ns == 0:
+            raise InvalidInput("deadline must be above 0.")
         if self.threshold is None and self.threshold_down is not None:
             raise InvalidInput("threshold_down needs a threshold too.")
         if 0 < self.gap_ns < self.bar_ns:
@@ -243,6 +273,15 @@ class Settings:
     def gap_ns(self) -> int:
         """The longest pause whose move is learned; 0 if there is no limit."""
         return 10 * self.bar_ns if self.max_gap_ns is None else self.max_gap_ns
+
+    @property
+    def reads_book(self) -> bool:
+        """Whether the model reads quotes and their sizes. It then has no threshold or triggers."""
+        return self.model == "book"
+
+    def delay_for(self, has_quotes: bool) -> int:
+        """How many nanoseconds an order takes to reach the market."""
+        return USUAL_DELAY_NS * has_quotes if self.delay_ns is None else self.delay_ns
 
     @classmethod
     def from_options(cls, **options: Any) -> Self:

@@ -26,6 +26,8 @@ class Column(NamedTuple):
     kind: type[np.generic]
     # Whether a float may be NaN, for "not known". Otherwise it must be finite.
     may_be_unknown: bool = False
+    # Whether any float at all is accepted, because what reads it ignores an absurd one.
+    may_be_absurd: bool = False
 
 
 class Ticks(NamedTuple):
@@ -47,6 +49,10 @@ class Ticks(NamedTuple):
     held_positions: Annotated[Floats | None, Column("held_position", np.float64, True)] = None
     # True where the price starts a new level, as after a roll or a split.
     rebase: Annotated[Flags | None, Column("rebase", np.bool_)] = None
+    # The size at the best bid, in any one unit. NaN, 0 or an absurd value means "not known".
+    bid_sizes: Annotated[Floats | None, Column("bid_size", np.float64, True, True)] = None
+    # The size at the best ask.
+    ask_sizes: Annotated[Floats | None, Column("ask_size", np.float64, True, True)] = None
 
     @classmethod
     def of(cls, times_ns: ArrayLike, prices: ArrayLike, **optional: ArrayLike | None) -> Self:
@@ -93,7 +99,10 @@ class Ticks(NamedTuple):
 COLUMNS: dict[str, Column] = {
     name: annotation.__metadata__[0] for name, annotation in Ticks.__annotations__.items()
 }
-_BIDS, _ASKS = Ticks._fields.index("bids"), Ticks._fields.index("asks")
+# The places of the columns that come both or neither.
+_PAIRS = [
+    tuple(map(Ticks._fields.index, pair)) for pair in (("bids", "asks"), ("bid_sizes", "ask_sizes"))
+]
 
 
 def plain_price(price: float, bid: float, ask: float) -> float | None:
@@ -116,8 +125,11 @@ def check_lengths(lengths: list[int | None]) -> None:
             raise InvalidInput(
                 f"{Ticks._fields[place]} has {length} rows but times_ns has {count}."
             )
-    if lengths[_BIDS] != lengths[_ASKS]:
-        raise InvalidInput("bids and asks must be given together.")
+    for bid, ask in _PAIRS:
+        if lengths[bid] != lengths[ask]:
+            raise InvalidInput(
+                f"{Ticks._fields[bid]} and {Ticks._fields[ask]} must be given together."
+            )
 
 
 def _column(name: str, values: ArrayLike) -> Any:

@@ -55,9 +55,7 @@ def _depth_after(tree: Record, symbol: int) -> int:
 @step
 def estimates_after(tree: Record, symbol: int) -> Depths:
     """The estimates for the context that ends in `symbol`, as if it had just arrived."""
-    down, flat, up = _counts(tree, 0)
-    total = down + flat + up
-    root = Estimate((down + up + 2.0) / (total + 3.0), (up + 1.0) / (down + up + 2.0), total)
+    root = estimate_of_root(tree.counts[0])
     two = _refine(tree, symbol, 2, _refine(tree, symbol, 1, root))
     three = _refine(tree, symbol, 3, two)
     deepest = four = _refine(tree, symbol, 4, three)
@@ -68,22 +66,30 @@ def estimates_after(tree: Record, symbol: int) -> Depths:
 
 @step
 def _refine(tree: Record, symbol: int, depth: int, shorter: Estimate) -> Estimate:
-    """The counts at one depth, shrunk toward the estimate of the next shorter context."""
+    """The estimate from the context of one depth, given that from the next shorter one."""
     if depth > _depth_after(tree, symbol):
         return shorter
-    down, flat, up = _counts(tree, 3 * tree.path[depth - 1] + 1 + symbol)
-    total = down + flat + up
-    return Estimate(
-        (down + up + SHRINKAGE * shorter.moves) * (1.0 / (total + SHRINKAGE)),
-        (up + SHRINKAGE * shorter.rises) * (1.0 / (down + up + SHRINKAGE)),
-        total if total > 0.0 else shorter.support,
-    )
+    node = np.uint64(3 * tree.path[depth - 1] + 1 + symbol)
+    return shrink(tree.counts[node], shorter, SHRINKAGE)
 
 
 @step
-def _counts(tree: Record, node: int) -> tuple[float, float, float]:
-    counts = tree.counts[np.uint64(node)]
-    return np.float64(counts[DOWN]), np.float64(counts[FLAT]), np.float64(counts[UP])
+def estimate_of_root(counts: Record) -> Estimate:
+    down, flat, up = np.float64(counts[DOWN]), np.float64(counts[FLAT]), np.float64(counts[UP])
+    total = down + flat + up
+    return Estimate((down + up + 2.0) / (total + 3.0), (up + 1.0) / (down + up + 2.0), total)
+
+
+@step
+def shrink(counts: Record, parent: Estimate, shrinkage: float) -> Estimate:
+    """A node's counts, with its parent's estimate counted as `shrinkage` observations more."""
+    down, flat, up = np.float64(counts[DOWN]), np.float64(counts[FLAT]), np.float64(counts[UP])
+    total = down + flat + up
+    return Estimate(
+        (down + up + shrinkage * parent.moves) * (1.0 / (total + shrinkage)),
+        (up + shrinkage * parent.rises) * (1.0 / (down + up + shrinkage)),
+        total if total > 0.0 else parent.support,
+    )
 
 
 @step

@@ -83,15 +83,25 @@ def clear_draft(mixer: Record) -> None:
 def learn_outcome(mixer: Record, yes: bool) -> None:
     """Learn the outcome of the pending guess."""
     pending = mixer.pending
+    follow_trust(mixer, pending.frequency, pending.regression, yes)
+    learn_error(mixer, yes - pending.regression, pending.inputs)
+
+
+@step
+def follow_trust(mixer: Record, frequency: float, regression: float, yes: bool) -> None:
+    """Bayes' rule for the two probabilities that were given to an outcome."""
     no = 1.0 - yes
-    for_regression = mixer.trust * abs(no - pending.regression)
-    for_frequency = (1.0 - mixer.trust) * abs(no - pending.frequency)
+    for_regression = mixer.trust * abs(no - regression)
+    for_frequency = (1.0 - mixer.trust) * abs(no - frequency)
     trust = for_regression / (for_regression + for_frequency)
     mixer.trust = clamp(trust, LEAST_TRUST, 1.0 - LEAST_TRUST)
 
-    error = yes - pending.regression
+
+@step
+def learn_error(mixer: Record, error: float, blamed: Record) -> None:
+    """Learn the pending regression's error, of which each weight gets the `blamed` share."""
     for index in range(INPUTS):
-        mixer.gradient[index] += error * pending.inputs[index]
+        mixer.gradient[index] += error * blamed[index]
 
     mixer.outcomes += 1
     early = mixer.outcomes <= FIRST_OUTCOMES

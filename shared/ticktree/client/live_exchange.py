@@ -29,7 +29,7 @@ CONTACT_SECONDS = 1.0
 _MOST_TICKS_A_ROUND, _MOST_MESSAGES_A_ROUND = 8192, 256
 # A batch costs far more than a tick, so a round of many batches is followed by a longer rest.
 _REST_SECONDS_A_BATCH = 50e-6
-_BAD_PRINT_WARNING_SECONDS = 10.0
+_WARNING_SECONDS = 10.0
 
 _logger = logging.getLogger("ticktree")
 
@@ -154,6 +154,8 @@ class Exchange:
             instrument.refusal = instrument.stuck(result, count) or instrument.refusal
             if result.flagged:
                 _warn_of_bad_prints(instrument, result.flagged)
+            if result.decision.no_sizes:
+                _warn_of_no_sizes(instrument)
         if instrument.since_fetch is not None:
             instrument.since_fetch.append(Stored(ticks.copy(), result))
         instrument.generation, instrument.ticks = result.generation, result.ticks
@@ -260,9 +262,19 @@ class Exchange:
 
 
 def _warn_of_bad_prints(instrument: LiveInstrument, count: int) -> None:
-    if monotonic() - instrument.flagged_at > _BAD_PRINT_WARNING_SECONDS:
+    if monotonic() - instrument.flagged_at > _WARNING_SECONDS:
         instrument.flagged_at = monotonic()
         _logger.warning(
             "%s had %s, which changed neither its model nor its position.",
             *(instrument.name, "a bad print" if count == 1 else f"{count} bad prints"),
+        )
+
+
+def _warn_of_no_sizes(instrument: LiveInstrument) -> None:
+    if monotonic() - instrument.warned_of_sizes_at > _WARNING_SECONDS:
+        instrument.warned_of_sizes_at = monotonic()
+        _logger.warning(
+            "%s got no sizes, so its book model forecasts from prices alone; "
+            "give on_price bid_size and ask_size.",
+            instrument.name,
         )

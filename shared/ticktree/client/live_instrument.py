@@ -69,6 +69,7 @@ class LiveInstrument:
     old_here: int = 0
     old_there: int = 0
     flagged_at: float = -float("inf")
+    warned_of_sizes_at: float = -float("inf")
     # What the next tick raises: a failure every time, and an earlier tick's refusal once.
     refusal: TicktreeError | None = None
     failure: TicktreeError | None = None

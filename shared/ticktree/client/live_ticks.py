@@ -1,5 +1,6 @@
 """One tick, from the arguments of `on_price` to its place in a message."""
 
+import math
 from functools import lru_cache
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ _OPTIONAL = {
     if name not in ("times_ns", "prices", "sequences")
 }
 _CONVERTERS = {keyword: type(COLUMNS[name].kind().item()) for keyword, name in _OPTIONAL.items()}
+_MAY_BE_ABSURD = {column.singular for column in COLUMNS.values() if column.may_be_absurd}
 
 
 class Tick(NamedTuple):
@@ -42,13 +44,15 @@ def whole_nanoseconds(time: Any) -> int:
 
 def converted(given: TickValues) -> TickValues:
     """A tick's optional values, as their columns hold them. One that says nothing is left out."""
-    values = {}
+    values: TickValues = {}
     for keyword, value in given.items():
         if (convert := _CONVERTERS.get(keyword)) is None:
             raise TypeError(f"on_price takes {', '.join(_OPTIONAL)}, but not {keyword!r}.")
         if convert is bool:
             if value is True or (value is not False and to_flags([value], keyword)[0]):
                 values[keyword] = True
+        elif value is None and keyword in _MAY_BE_ABSURD:
+            values[keyword] = math.nan  # Or else one missing size would refuse the tick.
         elif value is not None:
             try:
                 values[keyword] = convert(value)

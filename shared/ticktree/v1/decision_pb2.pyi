@@ -127,6 +127,30 @@ CONTROL_NO_CONTACT: Control.ValueType  # 6
 """Never sent. A live feed went flat by itself, as it could not confirm its position."""
 Global___Control: _TypeAlias = Control  # noqa: Y015
 
+class _Advice:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AdviceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Advice.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ADVICE_UNSPECIFIED: _Advice.ValueType  # 0
+    """No advice: the model is not book, or the instrument has had no bid and ask."""
+    ADVICE_CROSS: _Advice.ValueType  # 1
+    """Cross the spread now. It is also the advice until waiting has been seen to pay."""
+    ADVICE_WAIT: _Advice.ValueType  # 2
+    """Wait for a later decision, but cross at the deadline."""
+
+class Advice(_Advice, metaclass=_AdviceEnumTypeWrapper):
+    """What to do now with an order that must be made anyway."""
+
+ADVICE_UNSPECIFIED: Advice.ValueType  # 0
+"""No advice: the model is not book, or the instrument has had no bid and ask."""
+ADVICE_CROSS: Advice.ValueType  # 1
+"""Cross the spread now. It is also the advice until waiting has been seen to pay."""
+ADVICE_WAIT: Advice.ValueType  # 2
+"""Wait for a later decision, but cross at the deadline."""
+Global___Advice: _TypeAlias = Advice  # noqa: Y015
+
 @_typing.final
 class Decision(_message.Message):
     """The prediction and the target position after one tick."""
@@ -147,6 +171,10 @@ class Decision(_message.Message):
     CONTROL_FIELD_NUMBER: _builtins.int
     WARMING_UP_FIELD_NUMBER: _builtins.int
     FLAGGED_FIELD_NUMBER: _builtins.int
+    P_NEXT_UP_FIELD_NUMBER: _builtins.int
+    BUYER_ADVICE_FIELD_NUMBER: _builtins.int
+    SELLER_ADVICE_FIELD_NUMBER: _builtins.int
+    NO_SIZES_FIELD_NUMBER: _builtins.int
     time_ns: _builtins.int
     """The tick's time, in nanoseconds since the epoch."""
     sequence: _builtins.int
@@ -175,6 +203,16 @@ class Decision(_message.Message):
     """The instrument is still measuring its thresholds."""
     flagged: _builtins.bool
     """The tick was flagged as a bad print, and not learned."""
+    p_next_up: _builtins.float
+    """The probability that the mid's next change is upward, however many ticks away. Only the book
+    model forecasts it; the others give 0.5.
+    """
+    buyer_advice: Global___Advice.ValueType
+    """Whether someone who must buy within the instrument's deadline should cross the spread now."""
+    seller_advice: Global___Advice.ValueType
+    """The same for someone who must sell."""
+    no_sizes: _builtins.bool
+    """The book model got no sizes that it could use with this tick, and forecast from prices alone."""
     def __init__(
         self,
         *,
@@ -192,10 +230,14 @@ class Decision(_message.Message):
         control: Global___Control.ValueType = ...,
         warming_up: _builtins.bool = ...,
         flagged: _builtins.bool = ...,
+        p_next_up: _builtins.float = ...,
+        buyer_advice: Global___Advice.ValueType = ...,
+        seller_advice: Global___Advice.ValueType = ...,
+        no_sizes: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["control", b"control", "expected_move", b"expected_move", "flagged", b"flagged", "p_down", b"p_down", "p_flat", b"p_flat", "p_up", b"p_up", "position", b"position", "price", b"price", "reason", b"reason", "revision", b"revision", "sequence", b"sequence", "support", b"support", "time_ns", b"time_ns", "warming_up", b"warming_up"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["buyer_advice", b"buyer_advice", "control", b"control", "expected_move", b"expected_move", "flagged", b"flagged", "no_sizes", b"no_sizes", "p_down", b"p_down", "p_flat", b"p_flat", "p_next_up", b"p_next_up", "p_up", b"p_up", "position", b"position", "price", b"price", "reason", b"reason", "revision", b"revision", "seller_advice", b"seller_advice", "sequence", b"sequence", "support", b"support", "time_ns", b"time_ns", "warming_up", b"warming_up"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -220,6 +262,10 @@ class Decisions(_message.Message):
     REASONS_FIELD_NUMBER: _builtins.int
     CONTROLS_FIELD_NUMBER: _builtins.int
     FLAGGED_FIELD_NUMBER: _builtins.int
+    P_NEXT_UP_FIELD_NUMBER: _builtins.int
+    BUYER_ADVICE_FIELD_NUMBER: _builtins.int
+    SELLER_ADVICE_FIELD_NUMBER: _builtins.int
+    NO_SIZES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def rows(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Each tick's row in its batch, counted from the batch's first_row."""
@@ -272,6 +318,22 @@ class Decisions(_message.Message):
     def flagged(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
         """Whether each tick was flagged as a bad print."""
 
+    @_builtins.property
+    def p_next_up(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Probabilities that the mid's next change is upward."""
+
+    @_builtins.property
+    def buyer_advice(self) -> _containers.RepeatedScalarFieldContainer[Global___Advice.ValueType]:
+        """Advice to a buyer."""
+
+    @_builtins.property
+    def seller_advice(self) -> _containers.RepeatedScalarFieldContainer[Global___Advice.ValueType]:
+        """Advice to a seller."""
+
+    @_builtins.property
+    def no_sizes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """Whether the book model got no sizes with each tick."""
+
     def __init__(
         self,
         *,
@@ -288,10 +350,14 @@ class Decisions(_message.Message):
         reasons: _abc.Iterable[Global___Reason.ValueType] | None = ...,
         controls: _abc.Iterable[Global___Control.ValueType] | None = ...,
         flagged: _abc.Iterable[_builtins.bool] | None = ...,
+        p_next_up: _abc.Iterable[_builtins.float] | None = ...,
+        buyer_advice: _abc.Iterable[Global___Advice.ValueType] | None = ...,
+        seller_advice: _abc.Iterable[Global___Advice.ValueType] | None = ...,
+        no_sizes: _abc.Iterable[_builtins.bool] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["controls", b"controls", "expected_moves", b"expected_moves", "flagged", b"flagged", "p_down", b"p_down", "p_flat", b"p_flat", "p_up", b"p_up", "positions", b"positions", "prices", b"prices", "reasons", b"reasons", "revisions", b"revisions", "rows", b"rows", "sequences", b"sequences", "times_ns", b"times_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["buyer_advice", b"buyer_advice", "controls", b"controls", "expected_moves", b"expected_moves", "flagged", b"flagged", "no_sizes", b"no_sizes", "p_down", b"p_down", "p_flat", b"p_flat", "p_next_up", b"p_next_up", "p_up", b"p_up", "positions", b"positions", "prices", b"prices", "reasons", b"reasons", "revisions", b"revisions", "rows", b"rows", "seller_advice", b"seller_advice", "sequences", b"sequences", "times_ns", b"times_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

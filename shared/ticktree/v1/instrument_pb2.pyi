@@ -33,6 +33,10 @@ class _ModelEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Model.ValueType
     """A prefix tree whose depths are blended online with activity, volatility and time of day."""
     MODEL_LZ78: _Model.ValueType  # 2
     """Zhou's tree of phrases."""
+    MODEL_BOOK: _Model.ValueType  # 3
+    """Prefix trees and a small network over the best bid and ask and their sizes. It predicts the
+    mid, takes no threshold, and has no triggers.
+    """
 
 class Model(_Model, metaclass=_ModelEnumTypeWrapper):
     """What predicts the next symbol."""
@@ -43,6 +47,10 @@ MODEL_MIXTURE: Model.ValueType  # 1
 """A prefix tree whose depths are blended online with activity, volatility and time of day."""
 MODEL_LZ78: Model.ValueType  # 2
 """Zhou's tree of phrases."""
+MODEL_BOOK: Model.ValueType  # 3
+"""Prefix trees and a small network over the best bid and ask and their sizes. It predicts the
+mid, takes no threshold, and has no triggers.
+"""
 Global___Model: _TypeAlias = Model  # noqa: Y015
 
 class _Style:
@@ -223,6 +231,8 @@ class Settings(_message.Message):
     MAX_GAP_NS_FIELD_NUMBER: _builtins.int
     BAD_PRINT_FACTOR_FIELD_NUMBER: _builtins.int
     HOURS_FIELD_NUMBER: _builtins.int
+    DEADLINE_NS_FIELD_NUMBER: _builtins.int
+    DELAY_NS_FIELD_NUMBER: _builtins.int
     model: Global___Model.ValueType
     """Default: mixture."""
     unit: Global___Unit.ValueType
@@ -249,6 +259,10 @@ class Settings(_message.Message):
     """A move across a longer pause, in nanoseconds, is not learned. 0 is no limit. Default: ten bars."""
     bad_print_factor: _builtins.float
     """A move over this many times the usual non-zero move is a bad print. Default 75; 0 is off."""
+    deadline_ns: _builtins.int
+    """Nanoseconds that an order may wait, which the book model's advice is for. Default 30 s."""
+    delay_ns: _builtins.int
+    """Nanoseconds that an order takes to reach the market, which that advice allows for. Default 1 ms."""
     @_builtins.property
     def costs(self) -> _costs_pb2.Costs:
         """What one unit costs to trade."""
@@ -275,10 +289,12 @@ class Settings(_message.Message):
         max_gap_ns: _builtins.int | None = ...,
         bad_print_factor: _builtins.float | None = ...,
         hours: Global___TradingHours | None = ...,
+        deadline_ns: _builtins.int | None = ...,
+        delay_ns: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_alpha", b"_alpha", "_bad_print_factor", b"_bad_print_factor", "_bar_ns", b"_bar_ns", "_epsilon", b"_epsilon", "_learning", b"_learning", "_max_gap_ns", b"_max_gap_ns", "_max_nodes", b"_max_nodes", "_size", b"_size", "_threshold", b"_threshold", "_threshold_down", b"_threshold_down", "alpha", b"alpha", "bad_print_factor", b"bad_print_factor", "bar_ns", b"bar_ns", "costs", b"costs", "epsilon", b"epsilon", "hours", b"hours", "learning", b"learning", "max_gap_ns", b"max_gap_ns", "max_nodes", b"max_nodes", "size", b"size", "threshold", b"threshold", "threshold_down", b"threshold_down"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_alpha", b"_alpha", "_bad_print_factor", b"_bad_print_factor", "_bar_ns", b"_bar_ns", "_deadline_ns", b"_deadline_ns", "_delay_ns", b"_delay_ns", "_epsilon", b"_epsilon", "_learning", b"_learning", "_max_gap_ns", b"_max_gap_ns", "_max_nodes", b"_max_nodes", "_size", b"_size", "_threshold", b"_threshold", "_threshold_down", b"_threshold_down", "alpha", b"alpha", "bad_print_factor", b"bad_print_factor", "bar_ns", b"bar_ns", "costs", b"costs", "deadline_ns", b"deadline_ns", "delay_ns", b"delay_ns", "epsilon", b"epsilon", "hours", b"hours", "learning", b"learning", "max_gap_ns", b"max_gap_ns", "max_nodes", b"max_nodes", "size", b"size", "threshold", b"threshold", "threshold_down", b"threshold_down"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_alpha", b"_alpha", "_bad_print_factor", b"_bad_print_factor", "_bar_ns", b"_bar_ns", "_epsilon", b"_epsilon", "_learning", b"_learning", "_max_gap_ns", b"_max_gap_ns", "_max_nodes", b"_max_nodes", "_size", b"_size", "_threshold", b"_threshold", "_threshold_down", b"_threshold_down", "alpha", b"alpha", "bad_print_factor", b"bad_print_factor", "bar_ns", b"bar_ns", "costs", b"costs", "epsilon", b"epsilon", "hours", b"hours", "learning", b"learning", "max_gap_ns", b"max_gap_ns", "max_nodes", b"max_nodes", "model", b"model", "size", b"size", "style", b"style", "threshold", b"threshold", "threshold_down", b"threshold_down", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_alpha", b"_alpha", "_bad_print_factor", b"_bad_print_factor", "_bar_ns", b"_bar_ns", "_deadline_ns", b"_deadline_ns", "_delay_ns", b"_delay_ns", "_epsilon", b"_epsilon", "_learning", b"_learning", "_max_gap_ns", b"_max_gap_ns", "_max_nodes", b"_max_nodes", "_size", b"_size", "_threshold", b"_threshold", "_threshold_down", b"_threshold_down", "alpha", b"alpha", "bad_print_factor", b"bad_print_factor", "bar_ns", b"bar_ns", "costs", b"costs", "deadline_ns", b"deadline_ns", "delay_ns", b"delay_ns", "epsilon", b"epsilon", "hours", b"hours", "learning", b"learning", "max_gap_ns", b"max_gap_ns", "max_nodes", b"max_nodes", "model", b"model", "size", b"size", "style", b"style", "threshold", b"threshold", "threshold_down", b"threshold_down", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__alpha: _TypeAlias = _typing.Literal["alpha"]  # noqa: Y015
     _WhichOneofArgType__alpha: _TypeAlias = _typing.Literal["_alpha", b"_alpha"]  # noqa: Y015
@@ -286,6 +302,10 @@ class Settings(_message.Message):
     _WhichOneofArgType__bad_print_factor: _TypeAlias = _typing.Literal["_bad_print_factor", b"_bad_print_factor"]  # noqa: Y015
     _WhichOneofReturnType__bar_ns: _TypeAlias = _typing.Literal["bar_ns"]  # noqa: Y015
     _WhichOneofArgType__bar_ns: _TypeAlias = _typing.Literal["_bar_ns", b"_bar_ns"]  # noqa: Y015
+    _WhichOneofReturnType__deadline_ns: _TypeAlias = _typing.Literal["deadline_ns"]  # noqa: Y015
+    _WhichOneofArgType__deadline_ns: _TypeAlias = _typing.Literal["_deadline_ns", b"_deadline_ns"]  # noqa: Y015
+    _WhichOneofReturnType__delay_ns: _TypeAlias = _typing.Literal["delay_ns"]  # noqa: Y015
+    _WhichOneofArgType__delay_ns: _TypeAlias = _typing.Literal["_delay_ns", b"_delay_ns"]  # noqa: Y015
     _WhichOneofReturnType__epsilon: _TypeAlias = _typing.Literal["epsilon"]  # noqa: Y015
     _WhichOneofArgType__epsilon: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon"]  # noqa: Y015
     _WhichOneofReturnType__learning: _TypeAlias = _typing.Literal["learning"]  # noqa: Y015
@@ -306,6 +326,10 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__bad_print_factor) -> _WhichOneofReturnType__bad_print_factor | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__bar_ns) -> _WhichOneofReturnType__bar_ns | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__deadline_ns) -> _WhichOneofReturnType__deadline_ns | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__delay_ns) -> _WhichOneofReturnType__delay_ns | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__epsilon) -> _WhichOneofReturnType__epsilon | None: ...
     @_typing.overload
@@ -381,6 +405,7 @@ class Scores(_message.Message):
     SHARE_FLAT_FIELD_NUMBER: _builtins.int
     SHARE_UP_FIELD_NUMBER: _builtins.int
     CALIBRATION_FIELD_NUMBER: _builtins.int
+    NEXT_CHANGE_SKILL_MILLIBITS_FIELD_NUMBER: _builtins.int
     moves: _builtins.float
     """Moves scored; for recent scores, their total weight."""
     log_loss_bits: _builtins.float
@@ -407,6 +432,8 @@ class Scores(_message.Message):
     """The fraction of moves that were flat."""
     share_up: _builtins.float
     """The fraction of moves that were up."""
+    next_change_skill_millibits: _builtins.float
+    """Millibits a tick that p_next_up saved against a coin. Only for book, once the mid has changed."""
     @_builtins.property
     def calibration(self) -> _containers.RepeatedCompositeFieldContainer[Global___CalibrationBin]:
         """Probabilities against what happened."""
@@ -428,12 +455,15 @@ class Scores(_message.Message):
         share_flat: _builtins.float = ...,
         share_up: _builtins.float = ...,
         calibration: _abc.Iterable[Global___CalibrationBin] | None = ...,
+        next_change_skill_millibits: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_next_change_skill_millibits", b"_next_change_skill_millibits", "next_change_skill_millibits", b"next_change_skill_millibits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline_log_loss_bits", b"baseline_log_loss_bits", "brier_score", b"brier_score", "calibration", b"calibration", "calibration_error", b"calibration_error", "direction_hit_rate", b"direction_hit_rate", "direction_skill_millibits", b"direction_skill_millibits", "hit_rate", b"hit_rate", "log_loss_bits", b"log_loss_bits", "move_skill_millibits", b"move_skill_millibits", "moves", b"moves", "share_down", b"share_down", "share_flat", b"share_flat", "share_up", b"share_up", "skill_millibits", b"skill_millibits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_change_skill_millibits", b"_next_change_skill_millibits", "baseline_log_loss_bits", b"baseline_log_loss_bits", "brier_score", b"brier_score", "calibration", b"calibration", "calibration_error", b"calibration_error", "direction_hit_rate", b"direction_hit_rate", "direction_skill_millibits", b"direction_skill_millibits", "hit_rate", b"hit_rate", "log_loss_bits", b"log_loss_bits", "move_skill_millibits", b"move_skill_millibits", "moves", b"moves", "next_change_skill_millibits", b"next_change_skill_millibits", "share_down", b"share_down", "share_flat", b"share_flat", "share_up", b"share_up", "skill_millibits", b"skill_millibits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__next_change_skill_millibits: _TypeAlias = _typing.Literal["next_change_skill_millibits"]  # noqa: Y015
+    _WhichOneofArgType__next_change_skill_millibits: _TypeAlias = _typing.Literal["_next_change_skill_millibits", b"_next_change_skill_millibits"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__next_change_skill_millibits) -> _WhichOneofReturnType__next_change_skill_millibits | None: ...
 
 Global___Scores: _TypeAlias = Scores  # noqa: Y015
 

@@ -301,6 +301,8 @@ class TickBatch(_message.Message):
     FIRST_ROW_FIELD_NUMBER: _builtins.int
     ACKNOWLEDGED_GENERATION_FIELD_NUMBER: _builtins.int
     ACKNOWLEDGED_TICKS_FIELD_NUMBER: _builtins.int
+    BID_SIZES_FIELD_NUMBER: _builtins.int
+    ASK_SIZES_FIELD_NUMBER: _builtins.int
     instrument: _builtins.str
     """The instrument's name."""
     first_row: _builtins.int
@@ -341,6 +343,16 @@ class TickBatch(_message.Message):
         On a tick that its bar skips, the mark passes to the next bar's sample.
         """
 
+    @_builtins.property
+    def bid_sizes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Optional: the size at the best bid, in any one unit. Only the book model reads it. NaN, 0 or
+        an absurd value means that it is not known.
+        """
+
+    @_builtins.property
+    def ask_sizes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Optional: the size at the best ask. Give both sizes or neither."""
+
     def __init__(
         self,
         *,
@@ -355,10 +367,12 @@ class TickBatch(_message.Message):
         first_row: _builtins.int = ...,
         acknowledged_generation: _builtins.int = ...,
         acknowledged_ticks: _builtins.int = ...,
+        bid_sizes: _abc.Iterable[_builtins.float] | None = ...,
+        ask_sizes: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged_generation", b"acknowledged_generation", "acknowledged_ticks", b"acknowledged_ticks", "asks", b"asks", "bids", b"bids", "first_row", b"first_row", "held_positions", b"held_positions", "instrument", b"instrument", "prices", b"prices", "rebase", b"rebase", "sequences", b"sequences", "times_ns", b"times_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged_generation", b"acknowledged_generation", "acknowledged_ticks", b"acknowledged_ticks", "ask_sizes", b"ask_sizes", "asks", b"asks", "bid_sizes", b"bid_sizes", "bids", b"bids", "first_row", b"first_row", "held_positions", b"held_positions", "instrument", b"instrument", "prices", b"prices", "rebase", b"rebase", "sequences", b"sequences", "times_ns", b"times_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -12,7 +12,7 @@ Parts = list[bytes | memoryview]
 _LENGTH_DELIMITED = 2
 
 
-def _varint(value: int) -> bytes:
+def varint(value: int) -> bytes:
     encoded = bytearray()
     while value > 0x7F:
         encoded.append(value & 0x7F | 0x80)
@@ -24,7 +24,7 @@ def _varint(value: int) -> bytes:
 def field(kind: type[Message], name: str, parts: Parts) -> Parts:
     """The wire form of a message's field, from that of its nested message or packed column."""
     tag = kind.DESCRIPTOR.fields_by_name[name].number << 3 | _LENGTH_DELIMITED
-    return [_varint(tag) + _varint(sum(map(len, parts))), *parts]
+    return [varint(tag) + varint(sum(map(len, parts))), *parts]
 
 
 def packed(array: NDArray[Any]) -> Parts:

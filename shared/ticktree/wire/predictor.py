@@ -1,12 +1,13 @@
 """The predictor's types to and from their messages, for clients and the server alike."""
 
+from collections.abc import Iterator
 from dataclasses import fields
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from ticktree.decisions import Answer, Control, Decision, Decisions, Observed, Reason
+from ticktree.decisions import Advice, Answer, Control, Decision, Decisions, Observed, Reason
 from ticktree.errors import TicktreeError
 from ticktree.instruments import CalibrationBin, InstrumentInfo, ScoreSummary
 from ticktree.status import error_from
@@ -20,9 +21,10 @@ MAX_DECISIONS = 32_768
 FILE_CHUNK_BYTES = 512 * 1024
 
 _REASONS, _CONTROLS = {each.value: each for each in Reason}, {each.value: each for each in Control}
+_ADVICE = {each.value: each for each in Advice}
 # Makes a named tuple from its values, without the Python call of its own constructor.
 _named = tuple.__new__
-_ENUM_COLUMNS = ("reasons", "controls")
+_ENUM_COLUMNS = ("reasons", "controls", "buyer_advice", "seller_advice")
 
 
 def _values(record: Any) -> dict[str, Any]:
@@ -43,8 +45,10 @@ def _read(kind: Any, message: Any) -> dict[str, Any]:
 def decision_from_proto(message: decision_pb2.Decision) -> Decision:
     try:
         reason, control = _REASONS[message.reason], _CONTROLS[message.control]
+        buyer, seller = _ADVICE[message.buyer_advice], _ADVICE[message.seller_advice]
     except KeyError:  # A newer server's. The enums can name it, but calling them is slow.
         reason, control = Reason(message.reason), Control(message.control)
+        buyer, seller = Advice(message.buyer_advice), Advice(message.seller_advice)
     values = (
         message.time_ns,
         message.sequence,
@@ -60,6 +64,10 @@ def decision_from_proto(message: decision_pb2.Decision) -> Decision:
         control,
         message.warming_up,
         message.flagged,
+        message.p_next_up,
+        buyer,
+        seller,
+        message.no_sizes,
     )
     return _named(Decision, values)
 
@@ -109,10 +117,13 @@ def observed_from_proto(result: predictor_pb2.Result, resent: bool) -> Observed:
     return _named(Observed, values)
 
 
+def _members(kind: Any, values: list[Any]) -> Iterator[Any]:
+    return map({value: kind(value) for value in set(values)}.get, values)
+
+
 def observed_from_bar(bar: predictor_pb2.ObserveBarResponse, resent: bool) -> list[Observed]:
     """One for each row, though those that have errors mean nothing."""
     sent = bar.decisions
-    reasons, controls = sent.reasons[:], sent.controls[:]
     decisions = zip(
         sent.times_ns[:],
         sent.sequences[:],
@@ -124,10 +135,14 @@ def observed_from_bar(bar: predictor_pb2.ObserveBarResponse, resent: bool) -> li
         sent.expected_moves[:],
         sent.positions[:],
         sent.revisions[:],
-        map({value: Reason(value) for value in set(reasons)}.get, reasons),
-        map({value: Control(value) for value in set(controls)}.get, controls),
+        _members(Reason, sent.reasons[:]),
+        _members(Control, sent.controls[:]),
         bar.warming_up[:],
         sent.flagged[:],
+        sent.p_next_up[:],
+        _members(Advice, sent.buyer_advice[:]),
+        _members(Advice, sent.seller_advice[:]),
+        sent.no_sizes[:],
         strict=True,
     )
     counts = (bar.accepted[:], bar.skipped_repeated[:], bar.skipped_older[:], bar.flagged[:])

@@ -25,7 +25,8 @@ def observed(moves):
 
 def test_with_no_moves_every_score_is_zero():
     for summary in scored():
-        *numbers, bins = dataclasses.astuple(summary)
+        *numbers, bins, next_change_skill = dataclasses.astuple(summary)
+        assert next_change_skill is None
         assert not any(numbers)
         assert not np.array(bins)[:, 2:].any()
 

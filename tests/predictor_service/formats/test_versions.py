@@ -33,7 +33,16 @@ def check(folder, name, instrument):
     assert found == expected
 
 
-@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        (version, name)
+        for version in range(1, FORMAT_VERSION + 1)
+        for name in SETTINGS
+        if (version, name) != (1, "book")  # Format 1 had no such model.
+    ],
+    indirect=["folder"],
+)
 def test_snapshots_and_exports(folder, name):
     check(folder, name, snapshots.decode((folder / f"{name}.snapshot").read_bytes()))
 

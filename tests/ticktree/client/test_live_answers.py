@@ -147,7 +147,7 @@ def no_pause():
 @pytest.mark.parametrize("style", ["aggressive", "defensive", "cost-aware"])
 def test_a_replica_stays_in_step_through_a_burst_of_every_model_and_style(client, model, style):
     settings = ticktree.Settings.from_options(
-        model=model, style=style, threshold_bps=0.5, cost_bps=0.01
+        model=model, style=style, threshold_bps=0 if model == "book" else 0.5, cost_bps=0.01
     )
     name, offline = client.create(uuid.uuid4().hex, settings).name, Instrument(settings)
     mids = 100 + 0.02 * np.cumsum(np.resize([1, 1, 1, 1, 0, -1, -1, -1, -1], 3000))

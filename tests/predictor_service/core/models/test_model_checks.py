@@ -10,7 +10,7 @@ import pytest
 from predictor_service.core import batches
 from predictor_service.core.instrument import Instrument, new_outcome
 from predictor_service.formats import snapshots
-from ticktree.settings import Model, Settings
+from ticktree.settings import PRICE_MODELS, Model, Settings
 from ticktree.ticks import Ticks
 from ticktree_lab import simulated
 
@@ -22,7 +22,10 @@ TIMES[1700:] += 100 * simulated.BAR_NS  # a gap
 def new(request):
     def build(**options):
         defaults = {"threshold_bps": 2, "bar": "2m", "cost_bps": 0.5}
-        return Instrument(Settings.from_options(model=request.param, **defaults | options))
+        options = defaults | options
+        if request.param == "book":  # A move of any size counts.
+            options |= {name: 0 for name in options if "threshold" in name and options[name]}
+        return Instrument(Settings.from_options(model=request.param, **options))
 
     return build
 
@@ -67,7 +70,7 @@ def test_predicting_changes_nothing(new):
     outcome = new_outcome()
     asked.advance(batches.pack(Ticks.of(TIMES[:2000], PRICES[:2000])), outcome, trigger=True)
     asked.answer(int(TIMES[2000]))
-    assert outcome["has_trigger"][0]
+    assert outcome["has_trigger"][0] != asked.settings.reads_book
     assert snapshots.encode(asked) == snapshots.encode(plain)
 
 
@@ -96,6 +99,7 @@ def test_memory_is_bounded(new):
     assert sizes[0] == sizes[1] < 64 * 1024
 
 
+@pytest.mark.parametrize("new", PRICE_MODELS, indirect=True)  # Triggers rest on this.
 @pytest.mark.parametrize("sign", [-1, 0, 1])
 def test_only_a_ticks_symbol_acts_at_once(new, sign):
     answers = set()
