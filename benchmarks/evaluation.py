@@ -97,7 +97,9 @@ def _replayed(candidates: Iterable[Settings], ticks: Ticks) -> dict[str, Any]:
         flagged[rows["row"][rows["decision"]["flagged"]]] = True
         lasting = np.diff(rows["row"], append=len(every))
         targets.append(np.repeat(rows["decision"]["position"].astype(np.int8), lasting))
-    booked = BookedSamples.of(TickSeries("bars", ticks), every, flagged)
+    booked = BookedSamples.of(
+        TickSeries("bars", ticks), every, flagged, Settings(style="aggressive")
+    )
     return {"prices": booked.prices, "positions": [booked.filled(each) for each in targets]}
 
 

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from ticktree import Costs, Evaluator, Predictor
+from ticktree.ticks import COLUMNS, Ticks
 from ticktree_lab.simulated import SimulatedBars, noise, planted
+from ticktree_lab.simulated_book import queues
 
 TICK_NS = 100_000_000
 _HISTORY_TICKS = 20_000
@@ -17,28 +19,44 @@ _HISTORY_TICKS = 20_000
 _EPISODE_TICKS = 100_000
 _COSTS = Costs(point_value=10_000, cost_bps=0.5)
 
-Simulation = Callable[[int, int], SimulatedBars]
+Simulation = Callable[[int, int], Ticks]
+
+
+def _of_bars(simulation: Callable[[int, int], SimulatedBars]) -> Simulation:
+    return lambda count, seed: Ticks.of(*simulation(count, seed))
+
 
 INSTRUMENTS: dict[str, tuple[Simulation, dict[str, Any]]] = {
-    "simulated-momentum": (planted, {}),
-    "simulated-momentum-lz78": (planted, {"model": "lz78", "style": "aggressive"}),
-    "simulated-noise": (noise, {}),
+    "simulated-momentum": (_of_bars(planted), {"threshold_bps": 2.0}),
+    "simulated-momentum-lz78": (
+        _of_bars(planted),
+        {"threshold_bps": 2.0, "model": "lz78", "style": "aggressive"},
+    ),
+    "simulated-noise": (_of_bars(noise), {"threshold_bps": 2.0}),
+    "simulated-book": (queues, {"model": "book"}),
 }
 
 
 def _create(predictor: Predictor, name: str) -> None:
     simulation, options = INSTRUMENTS[name]
-    info = predictor.create(name, threshold_bps=2.0, max_gap="1m", **vars(_COSTS), **options)
+    info = predictor.create(name, max_gap="1m", **vars(_COSTS), **options)
     if not info.ticks:
         times_ns = time.time_ns() - TICK_NS * np.arange(_HISTORY_TICKS, 0, -1)
-        predictor.observe(name, times_ns, simulation(_HISTORY_TICKS, 0).prices)
+        history = simulation(_HISTORY_TICKS, 0)._replace(times_ns=times_ns)
+        predictor.observe(name, **history._asdict())
 
 
-def _prices(simulation: Simulation, first_seed: int) -> Iterator[tuple[float, bool]]:
-    """Each price, and whether it starts an episode."""
+def _ticks(simulation: Simulation, first_seed: int) -> Iterator[dict[str, Any]]:
+    """Each tick but its time, as keywords of `on_price`."""
     for seed in count(first_seed):
-        for index, price in enumerate(simulation(_EPISODE_TICKS, seed).prices.tolist()):
-            yield price, index == 0
+        columns = simulation(_EPISODE_TICKS, seed)._asdict()
+        given = {
+            COLUMNS[name].singular: column.tolist()
+            for name, column in columns.items()
+            if column is not None and name != "times_ns"
+        }
+        for index, values in enumerate(zip(*given.values(), strict=True)):
+            yield dict(zip(given, values, strict=True), rebase=index == 0)
 
 
 def trade(predictor: Predictor, evaluator: Evaluator) -> Iterator[None]:
@@ -49,15 +67,20 @@ def trade(predictor: Predictor, evaluator: Evaluator) -> Iterator[None]:
     with ExitStack() as streams:
         desks = [
             (
-                _prices(simulation, seed),
+                _ticks(simulation, seed),
                 streams.enter_context(predictor.live(name)),
                 streams.enter_context(evaluator.track(name, costs=_COSTS)),
             )
             for name, (simulation, _) in INSTRUMENTS.items()
         ]
         while True:
-            for prices, feed, tracker in desks:
-                (price, rebase), now_ns = next(prices), time.time_ns()
-                position = feed.on_price(now_ns, price, rebase=rebase)
-                tracker.add([price], [position], times=[now_ns], rebase=[rebase])
+            for ticks, feed, tracker in desks:
+                tick, now_ns = next(ticks), time.time_ns()
+                position = feed.on_price(now_ns, **tick)
+                columns = {
+                    "bids": tick.get("bid"),
+                    "asks": tick.get("ask"),
+                    "rebase": tick["rebase"],
+                }
+                tracker.add(tick["price"], position, times=now_ns, **columns)
             yield

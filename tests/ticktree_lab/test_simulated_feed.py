@@ -20,3 +20,4 @@ def test_a_second_feed_goes_on_from_the_first(evaluator_address):
                     lambda wanted=wanted: {i.name: i.ticks for i in predictor.list()} == wanted
                 )
         assert predictor.get("simulated-momentum").recent_scores.direction_skill_millibits > 0
+        assert predictor.get("simulated-book").recent_scores.next_change_skill_millibits > 0

@@ -22,6 +22,7 @@ from ticktree.settings import Settings, Style
 from ticktree.ticks import Ticks
 from ticktree_lab.backtesting import replay
 from ticktree_lab.backtesting.booking import BookedSamples
+from ticktree_lab.backtesting.order_timing import order_timing
 from ticktree_lab.backtesting.results import ModelRun, TreeFigures
 from ticktree_lab.backtesting.series import TickSeries
 from ticktree_lab.backtesting.served import served_decisions
@@ -71,7 +72,7 @@ def run_model(
             (sides[variant],) = replay.walk_forward([variant], ticks)
         targets[str(variant.style)] = sides[variant] * float(lead.size)
 
-    samples = BookedSamples.of(series, decisions.rows, decisions.flagged)
+    samples = BookedSamples.of(series, decisions.rows, decisions.flagged, lead)
     held = {style: samples.filled(column) for style, column in targets.items()}
     info = instrument.describe()
     return ModelRun(
@@ -82,6 +83,7 @@ def run_model(
         flagged=info.flagged_ticks,
         scores=info.lifetime_scores,
         tree=_tree_figures(ticks, info, rows),
+        timing=order_timing(ticks, decisions, lead) if series.timed else None,
         decisions=replace(decisions, positions=targets[lead.style]),
         targets=targets,
         samples=samples,
@@ -103,7 +105,7 @@ def gains_by_threshold(run: ModelRun) -> dict[float, dict[str, float]]:
     """Each style's net profit when the model is run again at up to nine thresholds."""
     settings, samples = run.settings, run.samples
     sizes = replay.move_sizes(samples.prices, settings.unit)
-    if not sizes.any():
+    if settings.reads_book or not sizes.any():
         return {}
     tried = {float(f"{size:.2g}") for size in np.quantile(sizes[sizes > 0], _QUANTILES)}
     thresholds = sorted(tried | {0.0, run.threshold or 0.0})

@@ -16,6 +16,7 @@ from ticktree.instruments import ScoreSummary
 from ticktree.results import Report
 from ticktree.settings import Settings
 from ticktree_lab.backtesting.booking import BookedSamples
+from ticktree_lab.backtesting.order_timing import OrderTiming
 from ticktree_lab.backtesting.series import TickSeries
 
 
@@ -62,6 +63,8 @@ class ModelRun:
     flagged: int
     scores: ScoreSummary
     tree: TreeFigures
+    # What the `book` model's advice to cross or wait would have saved.
+    timing: OrderTiming | None
     decisions: Decisions
     # Each style's target position after each accepted tick.
     targets: dict[str, NDArray[np.float64]]
@@ -110,4 +113,6 @@ class MarketResult(ModelRun):
             **asdict(self.tree),
             "styles": {name: style.to_dict() for name, style in self.styles.items()},
             "scores": asdict(self.scores),
+            "delay_ns": self.samples.delay_ns,
+            "timing": self.timing and self.timing.to_dict(),
         }

@@ -19,7 +19,7 @@ from ticktree_lab.backtesting.explained import Backtest, PortfolioBacktest
 from ticktree_lab.backtesting.markets import is_several, markets_of, markets_table
 from ticktree_lab.backtesting.model_runs import late_gains_before_costs, run_model, style_variants
 from ticktree_lab.backtesting.results import MarketResult, ModelRun, StyleResult
-from ticktree_lab.backtesting.series import COLUMNS
+from ticktree_lab.backtesting.series import COLUMNS, suits_book
 from ticktree_lab.evaluation import evaluate
 from ticktree_lab.files.markets import MarketTerms
 from ticktree_lab.settings_files import Options
@@ -62,7 +62,10 @@ def backtest(
     1.5
 
     `prices` is a column, a data frame or a file's path, and gives a `Backtest`. Beside a column,
-    `bids`, `asks`, `held_positions` and `rebase` are further columns. A list of files, or a
+    `bids`, `asks`, `bid_sizes`, `ask_sizes`, `held_positions` and `rebase` are further columns.
+    Quotes with sizes get the `book` model, unless a model, a bar or a threshold is given.
+
+    A list of files, or a
     mapping of markets by name, gives a `PortfolioBacktest`. `markets` gives each its own terms:
     it is a markets table, as a path or a data frame, or a mapping of `Costs` by name.
 
@@ -76,6 +79,8 @@ def backtest(
     whole = markets_of(prices, times, columns | {"name": name, "day_end": day_end})
     typed = {cost: options.get(cost) for cost in vars(Costs())}
     options = overlay(settings.to_options() if settings else {}, options)
+    if suits_book(whole, options):
+        options["model"] = "book"
     shared = {"fee_per_order": fee_per_order, "borrow_rate": borrow_rate, "day_end": day_end}
     table = markets_table(markets, **typed, **shared)
     terms = [table.named(series.name) for series in whole]

@@ -1,5 +1,6 @@
 """One market's ticks, from a file, a data frame or columns."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
@@ -33,12 +34,32 @@ class TickSeries:
     # When the trading day ends, if that is not at midnight in UTC.
     day_end: str | None = None
 
+    @property
+    def has_sizes(self) -> bool:
+        """Whether most of the ticks are quotes with both sizes."""
+        bids, asks = self.ticks.bid_sizes, self.ticks.ask_sizes
+        if self.ticks.bids is None or bids is None or asks is None:
+            return False
+        return bool(np.mean((bids > 0) & (asks > 0)) > 0.5)
+
     def check_times_for(self, settings: Settings) -> None:
         """Refuse settings that go by the clock, if there are no times."""
-        timely = {"bar": settings.bar_ns, "max_gap": settings.gap_ns, "hours": settings.hours}
+        timely = {
+            "bar": settings.bar_ns,
+            "max_gap": settings.gap_ns,
+            "hours": settings.hours,
+            "delay": settings.delay_ns,
+        }
         for name, value in timely.items():
             if value and not self.timed:
                 raise InvalidInput(f"{name} needs times, and {self.name} has none.")
+
+
+def suits_book(markets: Sequence[TickSeries], options: Mapping[str, Any]) -> bool:
+    """Whether to choose the `book` model: all are quotes with sizes, and no option is another's."""
+    others = ("model", "bar", "threshold_bps", "threshold_price")
+    chosen = any(options.get(name) is not None for name in others)
+    return not chosen and all(series.has_sizes for series in markets)
 
 
 def series_of(

@@ -127,5 +127,5 @@ def _write_instrument(result: "Backtest", export: Path | None, decisions: Path |
             output.write(exported)
         note(f"Wrote the trained model, in the {style} style, to {export}.")
     if decisions:
-        write_csv(decisions, decision_columns(result.series, result.decisions))
+        write_csv(decisions, decision_columns(result.series, result.decisions, result.settings))
         note(f"Wrote the decisions of the {style} style to {decisions}.")

@@ -8,7 +8,7 @@ import typer
 from ticktree.durations import format_duration
 from ticktree.errors import InvalidInput, Unavailable
 from ticktree_lab import files
-from ticktree_lab.cli.instrument_view import decision_document, stance, utc
+from ticktree_lab.cli.instrument_view import NO_SIZES, decision_document, stance, utc
 from ticktree_lab.cli.options import JsonFlag
 from ticktree_lab.cli.output import note, plain, print_json
 from ticktree_lab.cli.remote import Name, Remote
@@ -69,7 +69,7 @@ def feed(
             )
         if not observed.accepted and decisions.is_file() and decisions.stat().st_size:
             raise InvalidInput(f"No tick was accepted, so {decisions} was left as it is.")
-        write_csv(decisions, decision_columns(series, observed.decisions))
+        write_csv(decisions, decision_columns(series, observed.decisions, before.settings))
 
 
 def _lacks(instrument: "InstrumentInfo", ticks: "Ticks") -> bool:
@@ -101,6 +101,8 @@ def _report(
         note(f"Replies were lost, so {lost:,} of the skipped ticks are ones that this feed stored.")
     elif observed.skipped:
         note(_why_skipped(name, before, observed))
+    if observed.decision.no_sizes:
+        note(NO_SIZES)
     if observed.flagged:
         note(f"Flagged as bad prints, and not learned: {how_many(observed.flagged, 'tick')}.")
 

@@ -37,10 +37,16 @@ _SCORE_ROWS = (
     ("Skill over frequencies, millibits a move", "skill_millibits", "+.1f"),
     ("  of which: does it move?", "move_skill_millibits", "+.1f"),
     ("  of which: which way?", "direction_skill_millibits", "+.1f"),
+    ("Skill on the next change, millibits a tick", "next_change_skill_millibits", "+.1f"),
     ("Right about the move", "hit_rate", ".1%"),
     ("Right about the way, when it moved", "direction_hit_rate", ".1%"),
     ("Brier score", "brier_score", ".4f"),
     ("Calibration error", "calibration_error", ".2%"),
+)
+
+NO_SIZES = (
+    "The last tick had no sizes at the bid and the ask, so the book model forecasts from prices "
+    "alone. Send both sizes with each quote, or use the mixture model."
 )
 
 Differences = dict[str, dict[str, Any]]
@@ -71,6 +77,8 @@ def decision_document(decision: "Decision") -> dict[str, Any]:
     return decision._asdict() | {
         "reason": decision.reason.name.lower(),
         "control": decision.control.name.lower(),
+        "buyer_advice": decision.buyer_advice.name.lower(),
+        "seller_advice": decision.seller_advice.name.lower(),
         "why": why(decision),
     }
 
@@ -124,6 +132,8 @@ def describe(info: "InstrumentInfo", answer: "Answer") -> list[str | TextTable]:
     parts: list[str | TextTable] = [f"{info.name} is {stance(decision)}."]
     if info.ticks and answer.stale:
         parts.append(f"This answer is stale: the last tick is {_age(answer.age_ns)} old.")
+    if decision.no_sizes:
+        parts.append(NO_SIZES)
     facts = {"Ticks": f"{info.ticks:,} accepted, {info.flagged_ticks:,} of them bad prints"}
     if info.ticks:
         facts["Last tick"] = (
@@ -133,7 +143,11 @@ def describe(info: "InstrumentInfo", answer: "Answer") -> list[str | TextTable]:
             f"down {decision.p_down:.1%}, flat {decision.p_flat:.1%}, up {decision.p_up:.1%}; "
             f"expected {decision.expected_move:+.3g} {unit}"
         )
-    if info.threshold is not None:
+    if info.ticks and info.settings.reads_book:
+        facts["Next change"] = f"up {decision.p_next_up:.1%}"
+        buyer, seller = decision.buyer_advice.name.lower(), decision.seller_advice.name.lower()
+        facts["Advice"] = f"to a buyer: {buyer}; to a seller: {seller}"
+    elif info.threshold is not None:
         facts["Thresholds"] = f"up {info.threshold:.4g}, down {info.threshold_down:.4g} {unit}"
     tree = f"{how_many(info.nodes, 'node')}, internal node ratio {info.internal_node_ratio:.3f}"
     if info.compression_ratio is not None:
@@ -148,6 +162,7 @@ def describe(info: "InstrumentInfo", answer: "Answer") -> list[str | TextTable]:
         rows = [
             [label, *(format(getattr(scores, name), form) for scores in both)]
             for label, name, form in _SCORE_ROWS
+            if getattr(info.lifetime_scores, name) is not None
         ]
         parts.append(TextTable("Scores", ("", "Recent", "Lifetime"), _cells(rows)))
     return parts

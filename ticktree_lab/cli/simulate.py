@@ -18,7 +18,7 @@ def simulate(
         str, typer.Option(metavar="HOST:PORT", help="The evaluator; several are joined by commas.")
     ] = EVALUATOR_ADDRESS,
 ) -> None:
-    """Trade three simulated markets on running services until stopped, to try the dashboards."""
+    """Trade four simulated markets on running services until stopped, to try the dashboards."""
     from ticktree import Evaluator
     from ticktree_lab.simulated_feed import INSTRUMENTS, TICK_NS, trade
 

@@ -11,7 +11,7 @@ import typer
 import ticktree
 import ticktree_lab
 from ticktree.costs import Costs
-from ticktree.settings import Model, Style, overlay
+from ticktree.settings import PRICE_MODELS, Style, overlay
 from ticktree_lab.cli.model_options import ModelOptions
 from ticktree_lab.cli.options import (
     ConnectionOptions,
@@ -41,7 +41,9 @@ class GridOptions:
     thresholds: Annotated[
         str | None, "Each a, a/b or auto, such as 0.5,1,1/2. By default five from the first moves."
     ] = None
-    models: Annotated[str | None, f"By default {','.join(get_args(Model))}."] = None
+    models: Annotated[
+        str | None, f"By default {','.join(PRICE_MODELS)}; on quotes with sizes, book."
+    ] = None
     styles: Annotated[str | None, f"By default {','.join(get_args(Style))}."] = None
     epsilons: Annotated[str | None, "For the defensive style. By default -0.2,0,0.2."] = None
 

@@ -5,13 +5,14 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ticktree.errors import InvalidInput, Unsupported
-from ticktree_lab import simulated
+from ticktree_lab import simulated, simulated_book
 from ticktree_lab.backtesting.series import TickSeries, series_of
 from ticktree_lab.files import ReadOptions, read_prices
 
 # Each market's name, and that of its file among the `arch` package's data.
 _PACKAGED = {"S&P 500": "sp500", "NASDAQ": "nasdaq", "WTI": "wti"}
 _SIMULATED_BARS = 20_000
+_SIMULATED_QUOTES = 30_000
 _POSITION_VALUE = 100_000
 
 
@@ -57,6 +58,12 @@ def planted() -> MarketGroup:
     bars = simulated.planted(_SIMULATED_BARS, seed=0)
     market = _sized(series_of(bars.prices, bars.times, "simulated"))
     return MarketGroup("SIMULATED prices: two-minute bars with a planted pattern", [market])
+
+
+def order_book() -> MarketGroup:
+    quotes = simulated_book.queues(_SIMULATED_QUOTES, seed=0)
+    market = _sized(series_of(quotes, name="simulated book"))
+    return MarketGroup("SIMULATED order book: queues that grow and shrink at random", [market])
 
 
 def _sized(series: TickSeries) -> DemoMarket:

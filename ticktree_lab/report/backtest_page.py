@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ticktree_lab.report import backtests, model_charts
+from ticktree_lab.report import backtests, model_charts, order_book
 from ticktree_lab.report.evaluation_page import evaluation_page
 from ticktree_lab.report.explained import ExplainedEvaluation
 from ticktree_lab.report.page import Chapter, Page
@@ -25,12 +25,13 @@ def backtest_page(
     alone = len(markets) == 1
     model = [backtests.model_table(markets), *(model_charts.model_panels(first) if alone else [])]
     styles = [_styles(first, gains_by_threshold)] if alone else []
+    timing = [Chapter("Timing", [table]) for table in order_book.timing_tables(markets)]
     return replace(
         page,
         title=f"Backtest of {listed([market.series.name for market in markets], 6)}",
         verdict=backtests.verdict(evaluation, markets),
         remarks=backtests.remarks(evaluation, markets),
-        chapters=[*page.chapters, *styles, Chapter("The model", model)],
+        chapters=[*page.chapters, *styles, *timing, Chapter("The model", model)],
         notes=[*(note for market in markets for note in market.series.notes), *evaluation.notes],
     )
 

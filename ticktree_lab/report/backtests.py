@@ -11,7 +11,7 @@ from ticktree.decisions import Reason
 from ticktree.durations import format_duration
 from ticktree.portfolios import Portfolio
 from ticktree.results import Evaluation, Report
-from ticktree_lab.report import portfolio_tables, rating_tables, tables, verdicts
+from ticktree_lab.report import order_book, portfolio_tables, rating_tables, tables, verdicts
 from ticktree_lab.report.text import (
     ABSENT,
     TextCell,
@@ -115,6 +115,7 @@ def remarks(evaluation: Evaluation, markets: "Sequence[MarketResult]") -> list[s
         said.append(f"Bad prints, neither learned, traded nor booked: {flagged:,}.")
     return [
         *said,
+        *order_book.remarks(markets),
         *verdicts.other_leaders(evaluation, name),
         *verdicts.currency_remarks(evaluation),
     ]
@@ -192,9 +193,14 @@ def _rate(fraction: float | None) -> str:
 def all_tables(evaluation: Evaluation, markets: "Sequence[MarketResult]") -> list[TextTable]:
     style = leading_style(evaluation)
     if len(markets) > 1:
-        return [*tables.all_tables(evaluation, style), model_table(markets)]
+        return [
+            *tables.all_tables(evaluation, style),
+            *order_book.timing_tables(markets),
+            model_table(markets),
+        ]
     return [
         styles_table(markets[0]),
+        *order_book.timing_tables(markets),
         *portfolio_tables.portfolios(evaluation, style),
         *portfolio_tables.returns_by_month(evaluation, style),
         rating_tables.ranking(evaluation),
@@ -245,6 +251,8 @@ def styles_table(market: "MarketResult") -> TextTable:
     days = how_many(reports[0].days, "trading day")
     days = f" on {days}" if market.series.timed else ", each counted as a day"
     size = f"Money is for a position of {market.settings.size:,.10g}."
+    if delay_ns := market.samples.delay_ns:
+        legend.append(f"Each order is filled at the price {format_duration(delay_ns)} after it.")
     return TextTable(
         f"Styles, {verdicts.costs_words(reports)}",
         ["", *market.styles],
@@ -268,7 +276,7 @@ def model_table(markets: "Sequence[MarketResult]") -> TextTable:
 
 def _model_figures(market: "MarketResult") -> dict[str, str]:
     scores, tree, lines = market.scores, market.tree, {}
-    if market.threshold is not None:
+    if market.threshold is not None and not market.settings.reads_book:
         thresholds = f"{market.threshold:.4g} / {market.threshold_down:.4g}"
         lines[f"Thresholds up / down, {market.settings.unit}"] = thresholds
     lines["Moves scored"] = f"{scores.moves:,.0f}"
@@ -282,6 +290,8 @@ def _model_figures(market: "MarketResult") -> dict[str, str]:
             "Brier score": f"{scores.brier_score:.4f}",
             "Calibration error": f"{scores.calibration_error:.2%}",
         }
+    if (skill := scores.next_change_skill_millibits) is not None:
+        lines["Skill on the next change, millibits a tick"] = f"{skill:+.1f}"
     if tree.compression_ratio is not None:
         ratios = f"{tree.compression_ratio:.3f} / {tree.shuffled_compression_ratio:.3f}"
         lines["Compression ratio, real / shuffled"] = ratios

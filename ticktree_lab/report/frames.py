@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import polars as pl
 
-from ticktree.decisions import Control, Decisions, Reason
+from ticktree.decisions import Advice, Control, Decisions, Reason
 from ticktree.errors import InvalidInput
 from ticktree.results import Evaluation
 
@@ -48,7 +48,7 @@ def _figures(record: Any, prefix: str = "") -> dict[str, Any]:
 
 
 def decisions_frame(decisions: Decisions) -> pl.DataFrame:
-    def names(codes: Any, kind: type[Reason] | type[Control]) -> pl.Series:
+    def names(codes: Any, kind: type[Reason | Control | Advice]) -> pl.Series:
         known = {int(code): kind(int(code)).name.lower() for code in np.unique(codes)}
         return pl.Series(codes).replace_strict(known, return_dtype=pl.String)
 
@@ -65,6 +65,9 @@ def decisions_frame(decisions: Decisions) -> pl.DataFrame:
             "control": names(decisions.controls, Control),
             "flagged": decisions.flagged,
             "row": decisions.rows,
+            "p_next_up": decisions.p_next_up,
+            "buyer_advice": names(decisions.buyer_advice, Advice),
+            "seller_advice": names(decisions.seller_advice, Advice),
         }
     )
 

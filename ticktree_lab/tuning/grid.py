@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ticktree.durations import DAY, SECOND, WEEK, format_duration, parse_duration
 from ticktree.errors import InvalidInput
-from ticktree.settings import Model, Settings, Style
+from ticktree.settings import PRICE_MODELS, Model, Settings, Style
 from ticktree_lab.settings_files import Options
 
 # (a, b), or (None, None) for thresholds that a warm-up measures.
@@ -66,7 +66,7 @@ class Grid:
             replace(fixed, bar_ns=0, threshold=None, threshold_down=None, epsilon=0.0),
             _distinct(parse_duration(bar, "bar") for bar in given.get("bars", ())),
             _distinct(map(_parse_thresholds, given.get("thresholds", ()))),
-            _distinct(given.get("models", get_args(Model))),
+            _distinct(given.get("models", PRICE_MODELS)),
             _distinct(given.get("styles", get_args(Style)[not has_costs :])),
             _distinct(_number(each, "epsilons") for each in given.get("epsilons", EPSILONS)),
         )
@@ -75,6 +75,8 @@ class Grid:
         """By default the data's own spacing and up to three more, each thrice the last or more."""
         if self.bars:
             return self.bars
+        if self.models == ("book",):  # Its forecasts are of the very next quotes.
+            return (0,)
         spacing = max(int(np.median(np.diff(column))) for column in times)
         if spacing >= SECOND and DAY % spacing == 0:
             bars = [spacing]

@@ -21,10 +21,10 @@ from ticktree.settings import Settings, overlay
 from ticktree_lab.backtesting import periods, replay
 from ticktree_lab.backtesting.booking import BookedSamples
 from ticktree_lab.backtesting.markets import costs_by_market, markets_of
-from ticktree_lab.backtesting.series import COLUMNS, TickSeries
+from ticktree_lab.backtesting.series import COLUMNS, TickSeries, suits_book
 from ticktree_lab.evaluation import evaluate, rank
 from ticktree_lab.tuning.explained import ExplainedTuning
-from ticktree_lab.tuning.grid import Grid, chosen_options, label, unsearched
+from ticktree_lab.tuning.grid import MEASURED, Grid, chosen_options, label, unsearched
 from ticktree_lab.tuning.results import FinalStretch, SearchMethod, SearchSection
 from ticktree_lab.tuning.stretch import SECTIONS, Rules, Score, Stretch
 
@@ -87,6 +87,8 @@ def tune(
     shared = Settings.from_options(**options | {"style": "aggressive"}).costs
     costs = costs_by_market(whole, markets, shared)
     lists = {"bars": bars, "thresholds": thresholds, "models": models, "styles": styles}
+    if suits_book(whole, options) and all(each is None for each in (bars, thresholds, models)):
+        lists["models"] = ["book"]
     grid = Grid.of(options, all(each.given for each in costs), epsilons=epsilons, **lists)
     grid = replace(grid, base=replace(grid.base, costs=costs[0]))
     searched = [_search_stretch(series, holdout, grid.base) for series in whole]
@@ -101,7 +103,7 @@ def tune(
         times_searched = [series.ticks.times_ns for series in searched]
         rules = Rules(
             cross_validate=method == "cross-validation",
-            size=grid.base.size,
+            base=grid.base,
             period_ns=periods.choose_period(times_searched),
             criteria=criteria or Criteria(),
             evaluator=evaluator,
@@ -177,8 +179,11 @@ def _samplings(
 def _groups(grid: Grid, bars: Sequence[int], stretches: list[Stretch]) -> Iterator[RunGroup]:
     for bar_ns in bars:
         moves = [each.early_moves(bar_ns, grid.base.unit) for each in stretches]
-        for pair in grid.thresholds_for(moves):
-            yield [grid.variants(bar_ns, pair, model) for model in grid.models]
+        models = [model for model in grid.models if model != "book"]
+        for pair in grid.thresholds_for(moves) if models else ():
+            yield [grid.variants(bar_ns, pair, model) for model in models]
+        if "book" in grid.models:  # It has no threshold to search.
+            yield [grid.variants(bar_ns, MEASURED, "book")]
 
 
 def _score(
@@ -266,7 +271,7 @@ def _final(series: TickSeries, first_row: int, settings: Settings, rules: Rules)
     targets[:start] = 0.0
     # Booking needs only the last good price before the stretch, and what came since.
     lead = start - 1 - int(sampling.flagged[:start][::-1].argmin())
-    booked = BookedSamples.of(series, sampling.rows[lead:], sampling.flagged[lead:])
+    booked = BookedSamples.of(series, sampling.rows[lead:], sampling.flagged[lead:], settings)
     held = {label(settings): booked.filled(targets[lead:])}
     dataset = booked.dataset(held, settings.costs, settings.size, start - lead)
     (report,) = evaluate(dataset, criteria=rules.criteria, evaluator=rules.evaluator).reports

@@ -50,7 +50,7 @@ class Rules(NamedTuple):
     """How every stretch of a search is run and booked."""
 
     cross_validate: bool
-    size: float
+    base: Settings
     period_ns: int
     criteria: Criteria
     evaluator: "Evaluator | None"
@@ -73,21 +73,22 @@ class Stretch:
             accepted[sampling.rows] = True
             flagged[sampling.rows[sampling.flagged]] = True
         rows = np.flatnonzero(accepted)
-        booked = BookedSamples.of(series, rows, flagged[rows])
-        self.dataset = booked.dataset({}, costs, rules.size)
+        booked = BookedSamples.of(series, rows, flagged[rows], rules.base)
+        self.dataset = booked.dataset({}, costs, rules.base.size)
         self._market, self._samples = self.dataset.split()
         self.bounds = [count * section // SECTIONS for section in range(SECTIONS + 1)]
         self._cuts: list[int] = np.searchsorted(rows, self.bounds).tolist()
         # For each bar size, the decision that is in force at each booked sample.
         self._in_force = {}
         self._accepted: dict[int, Ticks] = {}
+        self._unfilled = int(np.searchsorted(booked.in_force, 0))  # Samples before any fill.
         for bar_ns, sampling in samplings.items():
             whole = len(sampling.rows) == count
             self._accepted[bar_ns] = series.ticks if whole else series.ticks.take(sampling.rows)
             places = sampling.rows if len(rows) == count else np.searchsorted(rows, sampling.rows)
             lasting = np.diff(places[1:], prepend=0, append=len(rows))
             in_force = np.repeat(np.arange(len(places)), lasting)
-            self._in_force[bar_ns] = booked.filled(in_force) if flagged.any() else in_force
+            self._in_force[bar_ns] = in_force[booked.in_force]
 
     def early_moves(self, bar_ns: int, unit: Unit) -> Floats:
         """The sizes of the first section's moves, which no later step of a walk has yet to see."""
@@ -122,11 +123,12 @@ class Stretch:
         return replay.cross_validate(variants, self._accepted[bar_ns], bounds)
 
     def _sections(self, trading: Mapping[str, _Decided]) -> Iterator[Samples]:
-        size = self._rules.size
+        size = self._rules.base.size
         for start, stop in pairwise(self._cuts):
             held = np.empty((len(trading), stop - start), np.int8)
             for row, (bar_ns, sides) in zip(held, trading.values(), strict=True):
                 sides.take(self._in_force[bar_ns][start:stop], out=row, mode="clip")
+            held[:, : max(self._unfilled - start, 0)] = 0
             positions = held if size == 1 else held * float(size)
             yield replace(self._samples[start:stop], positions=positions)
 

@@ -36,7 +36,9 @@ def reports_by_command(file, address, capsys, **options):
     assert fed.read_bytes() == tested.read_bytes()
     with Predictor(address) as predictor:
         (market,) = markets.from_file(file, ReadOptions()).markets
-        dataset = trading.trade(predictor, market, trading.approaches(OPTIONS), lambda: None)
+        dataset = trading.trade(
+            predictor, market, trading.approaches(OPTIONS, [market]), lambda: None
+        )
     return {
         "backtest": found["backtest"]["aggressive"],
         "demo": evaluate(dataset).reports[0].to_dict(),

@@ -61,6 +61,8 @@ def test_it_ranks_real_and_simulated_markets_apart_and_leaves_only_a_report(tmp_
     assert not any(report["before_costs"] for report in result["reports"])
     assert result["simulated"]["rating"]["approaches"][0]["name"] == "mixture cost-aware"
     assert all(report["net_profit"] > 0 for report in result["simulated"]["reports"])
+    assert {each["approach"].split()[0] for each in result["simulated_book"]["reports"]} == {"book"}
+    assert result["timing"]["simulated book"]["advice"]["spreads"] > 0.1
     assert files_in(tmp_path) == ["ticktree-demo.html"]
     assert result["report"] in err
     assert "SIMULATED" in (tmp_path / "ticktree-demo.html").read_text("utf-8")
