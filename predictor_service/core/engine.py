@@ -165,7 +165,7 @@ def _accept(
         spread = feed.quotes.spread if has_real_quote else math.nan
         sizes = float_at(batch, BID_SIZES, row), float_at(batch, ASK_SIZES, row)
         quote, fresh = Quote(time_ns, price, spread, *sizes), kind != _MOVE or state.afresh
-        models.take_quote(rule.model, tree.model, rule, state, quote, fresh)
+        models.take_quote(tree.model, rule, state, quote, fresh)
     if kind in (_REBASE, _BAD_PRINT):
         decision.reason = Reason.CONTROL.value
         decision.control = Control.REBASE.value if kind == _REBASE else Control.BAD_PRINT.value

@@ -70,7 +70,7 @@ def work_orders(timing: Record, change: QuoteChange, deadline_ns: int, delay_ns:
     kept = 1.0 / (1.0 + interval / max(DAY, MEMORY_DEADLINES * deadline_ns))
     for policy in range(POLICIES):
         timing.savings[policy] *= kept
-    before = timing.savings[timing.best]
+    before, wide = timing.savings[timing.best], timing.wide
     for side, lean, gain in (
         (_BUYER, timing.lean, -change.ask_rise),
         (_SELLER, -timing.lean, change.bid_rise),
@@ -78,7 +78,7 @@ def work_orders(timing: Record, change: QuoteChange, deadline_ns: int, delay_ns:
         waiting, in_flight = timing.waiting[side], timing.in_flight[side]
         gain = clamp(gain, -LARGEST_CHANGE, LARGEST_CHANGE) + _NEGLIGIBLE
         for policy in range(POLICIES):
-            waits = 1.0 if _waits(policy, lean, timing.wide) else 0.0
+            waits = 1.0 if _waits(policy, lean, wide) else 0.0
             flying = in_flight[policy] + (1.0 - waits) * waiting[policy]
             waiting[policy] = waits * (waiting[policy] * unexpired + (1.0 - unexpired))
             in_flight[policy] = flying * still_flying + _NEGLIGIBLE

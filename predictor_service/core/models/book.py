@@ -252,6 +252,10 @@ def _guess_all(model: Record) -> float:
 
 @step
 def take_quote(model: Record, rule: Record, state: Record, quote: Quote, fresh: bool) -> None:
+    """Learn a tick, forecast after it, and fill in the decision's next change and advice.
+
+    A `fresh` quote does not follow the one before, as after a gap or a roll.
+    """
     market, decision = model.market, state.feed.decision
     fresh = fresh or not follows_last(market, quote)
     learns, sign = rule.learning and not fresh, 0 if fresh else sign_of_change(market, quote)

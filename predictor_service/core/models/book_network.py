@@ -135,10 +135,14 @@ def learn_errors(network: Record, errors: tuple[float, float, float]) -> None:
         share = errors[question] * (OUTPUT_RATE * rate)
         for unit in range(HIDDEN):
             outputs[question, unit] = kept * outputs[question, unit] + share * units[unit]
-    for feature in range(FEATURES):
-        along = whitened[feature]
+    for row in range(0, FEATURES, 4):  # One row at a time would not be vectorized.
+        a, b, c, d = whitened[row], whitened[row + 1], whitened[row + 2], whitened[row + 3]
         for unit in range(UNITS):
-            weights[feature, unit] = kept * weights[feature, unit] + along * steps[unit]
+            across = steps[unit]
+            weights[row, unit] = kept * weights[row, unit] + a * across
+            weights[row + 1, unit] = kept * weights[row + 1, unit] + b * across
+            weights[row + 2, unit] = kept * weights[row + 2, unit] + c * across
+            weights[row + 3, unit] = kept * weights[row + 3, unit] + d * across
     if network.learned % COVARIANCE_EVERY == 0:
         _sample_covariance(network, leverage)
 

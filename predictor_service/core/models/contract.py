@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from predictor_service.core.symbols import Forecast, Quote
+from predictor_service.core.symbols import Forecast
 from ticktree.jit import Record, Records
 
 # Rows of 2 × 3 counts and links, for a model that grows. There is always at least one.
@@ -24,6 +24,7 @@ class ModelModule(Protocol):
     """A model's whole state is one record of the type `RECORD`, and its `nodes`.
 
     The first four functions are steps. `rule` has the instrument's settings: see `rules.py`.
+    The `book` model has one step more, `take_quote`, which comes before `forecast`.
     """
 
     RECORD: np.dtype[np.void]
@@ -53,18 +54,6 @@ class ModelModule(Protocol):
 
     def counts_after(self, model: Record, nodes: Nodes, path: tuple[int, ...]) -> Counts | None:
         """What followed some symbols, oldest first, if the tree has that node."""
-
-
-class BookModule(ModelModule, Protocol):
-    """A model that reads each tick's bid, ask and sizes as well. It has no triggers."""
-
-    def take_quote(
-        self, model: Record, rule: Record, state: Record, quote: Quote, fresh: bool
-    ) -> None:
-        """A step before `forecast`, which also fills in the decision's next change and advice.
-
-        A `fresh` quote does not follow the one before, as after a gap or a roll.
-        """
 
 
 def new_nodes(capacity: int, alphabet: int = 3) -> Nodes:

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from predictor_service.core.dispatch import modules_of, switch
+from predictor_service.core.models import book
 from predictor_service.core.models.contract import ModelModule
-from predictor_service.core.symbols import Forecast, Quote
-from ticktree.jit import Record, record_reader, step
+from predictor_service.core.symbols import Forecast
+from ticktree.jit import record_reader, step
 from ticktree.settings import Model
 
 ModelBytes = NDArray[np.uint8]
@@ -29,19 +30,13 @@ def _on_bytes(function: Callable[..., Any], kind: np.dtype[np.void]) -> Callable
     return step(call)
 
 
-@step
-def _ignore_quote(model: Record, rule: Record, state: Record, quote: Quote, fresh: bool) -> None:
-    """The `take_quote` of a model that has none."""
-
-
-def _of_any_model(name: str, *otherwise: Callable[..., Any]) -> Callable[..., Any]:
-    """`otherwise` stands in for a step that a model need not have."""
-    models = MODELS.values()
-    return switch([_on_bytes(getattr(each, name, *otherwise), each.RECORD) for each in models])
+def _of_any_model(name: str) -> Callable[..., Any]:
+    return switch([_on_bytes(getattr(each, name), each.RECORD) for each in MODELS.values()])
 
 
 forecast: Callable[..., Forecast] = _of_any_model("forecast")
 commit: Callable[..., None] = _of_any_model("commit")
 clear_scratch: Callable[..., None] = _of_any_model("clear_scratch")
 nodes_needed: Callable[..., int] = _of_any_model("nodes_needed")
-take_quote: Callable[..., None] = _of_any_model("take_quote", _ignore_quote)
+# Only for `rule.reads_book`. Each link of a switch would compile this large step once more.
+take_quote: Callable[..., None] = _on_bytes(book.take_quote, book.RECORD)

@@ -5,7 +5,7 @@ import pytest
 
 from predictor_service.core.dispatch import modules_of
 from predictor_service.core.instrument import Instrument
-from predictor_service.core.models.contract import BookModule, ModelModule
+from predictor_service.core.models.contract import ModelModule
 from predictor_service.core.models.registry import MODELS
 from predictor_service.core.restyling import Restyler
 from predictor_service.core.rules import rules_of
@@ -17,10 +17,7 @@ from ticktree.settings import Settings
 SETTINGS = Settings(style="aggressive", threshold_bps=0.1)
 
 
-@pytest.mark.parametrize(
-    ("modules", "contract"),
-    [(MODELS, ModelModule), (STYLES, StyleModule), ({"book": MODELS["book"]}, BookModule)],
-)
+@pytest.mark.parametrize(("modules", "contract"), [(MODELS, ModelModule), (STYLES, StyleModule)])
 def test_each_module_has_all_that_its_contract_names(modules, contract):
     for module in modules.values():
         assert contract.__annotations__.keys() <= vars(module).keys()
