@@ -55,12 +55,16 @@ _PLAIN_MASK, _, _pack_plain = _packing()
 class EmbeddedReplica:
     """One instrument, as `ticktree.client.live_models.Model` describes it."""
 
+    __slots__ = (
+        *("_advance", "_bytes", "_check", "_outcome"),
+        *("fetched_ticks", "flat_from_ns", "position", "revision", "skipped_older"),
+    )
+
     version = FORMAT_VERSION
     compile = staticmethod(compile_kernels)
 
     def __init__(self, snapshot: bytes) -> None:
         instrument: Instrument = snapshots.decode(snapshot, "The model")
-        self._instrument = instrument
         self._check, self._advance = instrument.check, instrument.advance
         self._bytes = bytearray(records.OUTCOME.itemsize)
         self._outcome = np.frombuffer(self._bytes, records.OUTCOME)
@@ -69,7 +73,12 @@ class EmbeddedReplica:
         self.skipped_older, self.position, self.flat_from_ns = _answer(self._bytes)
 
     def observe(
-        self, time_ns: int, price: float, sequence: int, values: dict[str, Any], latest_ns: int
+        self,
+        time_ns: int,
+        price: float,
+        sequence: int,
+        values: dict[str, Any] | None,
+        latest_ns: int,
     ) -> bool:
         if values:
             mask, keywords, pack = _packing(*values)

@@ -241,14 +241,16 @@ def test_a_feed_outlives_an_exit_in_its_callback(client, name, embedded):
         eventually(lambda: heard == [2, 0])
 
 
-def test_a_slow_callback_does_not_keep_a_halt_from_the_feed(
+def test_a_halt_overtakes_a_slow_callback_and_has_the_last_word(
     up, server, client, name, rises, embedded
 ):
-    heard, go_on, other = [], threading.Event(), up(server.client())
+    heard, orders, go_on, other = [], [], threading.Event(), up(server.client())
 
     def dawdle(correction):
-        heard.append(correction.decision.position)
-        go_on.wait(60)
+        heard.append((correction.told, correction.decision.position))
+        if correction.decision.position:
+            go_on.wait(60)
+        orders.append(correction.decision.position)
 
     with client.live(name, embedded=embedded, on_correction=dawdle) as feed:
         other.update(name, size=2)
@@ -256,10 +258,89 @@ def test_a_slow_callback_does_not_keep_a_halt_from_the_feed(
         other.update(name, size=3)
         eventually(lambda: feed.position == 3)
         other.halt(name)
-        eventually(lambda: feed.position == 0)
+        eventually(lambda: orders == [0])
         assert feed.on_price(*next(rises)) == 0
         go_on.set()
-    assert heard == [2, 0]
+    assert heard == [(1, 2), (2, 0), (0, 0)]
+    assert orders == [0, 2, 0]
+
+
+def test_coroutine_callbacks_leave_the_present_position_last(server, name, embedded):
+    async def main():
+        heard, orders, go_on = asyncio.Queue(), asyncio.Queue(), asyncio.Event()
+
+        async def dawdle(correction):
+            heard.put_nowait(position := correction.decision.position)
+            if position == 2:
+                await go_on.wait()
+            orders.put_nowait(position)
+
+        async with (
+            asyncio.timeout(60),
+            ticktree.AsyncPredictor(server.address, timeout=60) as own,
+            own.live(name, embedded=embedded, on_correction=dawdle) as feed,
+        ):
+            await own.update(name, size=2)
+            assert await heard.get() == 2
+            await own.update(name, size=3)
+            await asyncio.to_thread(eventually, lambda: feed.position == 3)
+            await own.halt(name)
+            assert await orders.get() == 0
+            go_on.set()
+            assert [await orders.get(), await orders.get()] == [2, 0]
+
+    asyncio.run(main())
+
+
+def test_each_of_several_waiting_tasks_gets_a_position_no_older_than_its_tick(
+    server, client, embedded
+):
+    name, ticks = client.create(uuid.uuid4().hex, **FOLLOWER).name, bars(rising(9))
+    client.observe(name, ticks.times_ns[:1], ticks.prices[:1])
+
+    async def main():
+        async with (
+            ticktree.AsyncPredictor(server.address, timeout=60) as own,
+            own.live(name, embedded=embedded) as feed,
+        ):
+            assert feed.position == 0
+            with server.frozen():
+                eventually(lambda: not feed.status.confirmed)
+                tasks = []
+                for row in range(1, 9):
+                    # Each ends its batch, as the next has other columns.
+                    quote = {"bid": 1.0, "ask": -1.0} if row % 2 and row > 5 else {}
+                    tick = feed.on_price(ticks.times_ns[row], ticks.prices[row], **quote)
+                    tasks.append(asyncio.create_task(tick))
+                await asyncio.sleep(0)
+            assert (await asyncio.gather(*tasks))[3:] == [1] * 5
+
+    asyncio.run(main())
+
+
+def test_the_fetching_of_models_outlives_an_unforeseen_error(client, name, monkeypatch, caplog):
+    def fail_once(*_):
+        monkeypatch.undo()
+        raise MemoryError
+
+    with client.live(name, on_correction=lambda _: None) as feed:
+        monkeypatch.setattr("ticktree.client.live_session.fetch_copy", fail_once)
+        client.update(name, size=2)
+        eventually(lambda: "begins again" in caplog.text and feed.status.mode == "embedded")
+
+
+def test_a_feed_that_may_fetch_no_more_gives_up_every_replica(client, name, rises, monkeypatch):
+    def refuse(*_):
+        raise ticktree.PermissionDenied("No embed role.")
+
+    other = long_instrument(client)
+    with client.live_many([name, other], on_correction=lambda _: None) as feed:
+        monkeypatch.setattr("ticktree.client.live_session.fetch_copy", refuse)
+        client.update(other, size=2)
+        eventually(lambda: feed.status.why == "No embed role.")
+        # Its sender no longer looks for ticks that a replica has answered.
+        assert not any(each.copy for each in feed._instruments.values())
+        assert feed.on_price(name, *next(rises)) == 1
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -1,15 +1,16 @@
 """Live feeds for asyncio. A tick that must wait does so on the event loop, and takes no thread."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from time import monotonic
 from typing import Any
 
 from ticktree.client.live import OnCorrection
+from ticktree.client.live_corrections import Correction, log_failure, warn_of
 from ticktree.client.live_instrument import LiveInstrument
 from ticktree.client.live_session import LiveStatus, Session
-from ticktree.client.live_targets import warn_of
 from ticktree.client.live_ticks import TickValues
 from ticktree.decisions import Decision
 
@@ -39,10 +40,21 @@ class _AsyncFeed:
             self._loop.call_soon_threadsafe(call)
 
     def _correct(self) -> None:
-        correction = self._targets.next_correction()
-        if correction and asyncio.iscoroutine(work := self._on_correction(correction)):
-            self._callbacks.add(task := asyncio.ensure_future(work))
-            task.add_done_callback(self._callbacks.discard)
+        while correction := self._targets.next_correction():
+            try:
+                work = self._on_correction(correction)
+            except Exception as error:
+                log_failure(correction, error)
+                work = None
+            if asyncio.iscoroutine(work):
+                self._callbacks.add(task := asyncio.create_task(_logged(work, correction)))
+                task.add_done_callback(partial(self._end_callback, correction))
+            else:
+                self._targets.end_correction(correction)
+
+    def _end_callback(self, correction: Correction, task: asyncio.Future[None]) -> None:
+        self._callbacks.discard(task)
+        self._targets.end_correction(correction)
 
     def _decision(self, instrument: LiveInstrument) -> Decision:
         with self._targets.lock:
@@ -87,6 +99,13 @@ class _AsyncFeed:
             return position
         finally:
             targets.leave(taken)
+
+
+async def _logged(work: Awaitable[object], correction: Correction) -> None:
+    try:
+        await work
+    except Exception as error:
+        log_failure(correction, error)
 
 
 class AsyncLiveFeed(_AsyncFeed):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ticktree.client.live_instrument import MOST_TICKS_A_BATCH, LiveInstrument, Stored
 from ticktree.client.live_models import Copy
 from ticktree.client.live_targets import Targets
-from ticktree.client.live_ticks import MOST_NS, Tick, fill_batch, take_batch
+from ticktree.client.live_ticks import MOST_NS, TAKEN_AT, TIME, Tick, fill_batch, take_batch
 from ticktree.client.triggers import Trigger
 from ticktree.decisions import Control
 from ticktree.errors import (
@@ -27,6 +27,7 @@ from ticktree.wire.predictor import MAX_BATCHES, decision_from_proto, error_of
 CONTACT_SECONDS = 1.0
 # With every column, these keep what is sent at once under 1 MiB.
 _MOST_TICKS_A_ROUND, _MOST_MESSAGES_A_ROUND = 8192, 256
+_FEW_INSTRUMENTS = 32
 # A batch costs far more than a tick, so a round of many batches is followed by a longer rest.
 _REST_SECONDS_A_BATCH = 50e-6
 _WARNING_SECONDS = 10.0
@@ -74,8 +75,11 @@ class Exchange:
             return []
         requests: list[pb.ObserveRequest] = []
         instruments, room = list(due)[:MAX_BATCHES], _MOST_TICKS_A_ROUND
+        # A trigger saves a lone tick from a cold copy, but costs more than that in a crowd. A new
+        # stream must ask for them in any case, as that is what brings it heartbeats.
+        triggers = bool(self.unheard or self.without_copy) or len(due) <= _FEW_INSTRUMENTS
         while instruments and room > 0 and len(requests) < _MOST_MESSAGES_A_ROUND:
-            requests.append(request := pb.ObserveRequest(triggers=True))
+            requests.append(request := pb.ObserveRequest(triggers=triggers))
             self._in_flight.append(sent := list[_Sent]())
             add, again = request.batches.add, []
             for instrument in instruments:
@@ -168,7 +172,7 @@ class Exchange:
         if copy and not copy.follows(result):
             copy = self._drop_copy(instrument)
         if copy and not is_latest:
-            if targets.lost:
+            if targets.lost or instrument.waiters:
                 self._decide_by_copy(instrument, copy)
             return
         decision = decision_from_proto(result.decision)
@@ -185,10 +189,20 @@ class Exchange:
             instrument.trigger = Trigger(result.trigger, decision) if has_trigger else None
         elif decision.control == Control.HALT:
             targets.decide(instrument, decision)  # Any other gives way to the later ticks' replies.
+        elif count and instrument.waiters and instrument.settled >= instrument.awaited_from:
+            targets.decide(instrument, decision, awaited=True)  # Several asyncio tasks are waiting.
 
     def _decide_by_copy(self, instrument: LiveInstrument, copy: Copy) -> None:
         instrument.flat_from_ns = copy.current().flat_from_ns
         self._targets.decide(instrument, copy.model.decision(), awaited=instrument.waiters > 0)
+
+    def drop_copies(self) -> None:
+        """From now on the feed works by triggers alone."""
+        for instrument in self._targets.instruments.values():
+            if instrument.copy:
+                self._drop_copy(instrument)
+                self._targets.due[instrument] = None
+        self._targets.send_now()
 
     def _drop_copy(self, instrument: LiveInstrument) -> Copy | None:
         instrument.drop_copy()
@@ -218,7 +232,7 @@ class Exchange:
             instrument.settled += 1
             targets.unsettled -= 1
             instrument.refusal = error
-            if ticks[0].time_ns == instrument.last_ns:
+            if ticks[0][TIME] == instrument.last_ns:
                 instrument.last_ns, instrument.sequence = instrument.decision[:2]
         # With no tick left to send, this asks for the decision and its trigger.
         targets.due[instrument] = None
@@ -258,7 +272,7 @@ class Exchange:
         queues = [each.queue for each in self._targets.due]
         queues += (each.ticks for request in self._in_flight for each in request)
         now = monotonic()
-        return now - min((ticks[0].taken_at for ticks in queues if ticks), default=now)
+        return now - min((ticks[0][TAKEN_AT] for ticks in queues if ticks), default=now)
 
 
 def _warn_of_bad_prints(instrument: LiveInstrument, count: int) -> None:

@@ -54,8 +54,9 @@ class LiveInstrument:
     most_a_batch: int = MOST_TICKS_A_BATCH
     # Ticks up to this count may have been stored before they were sent again.
     resent_until: int = 0
-    # The callers that are waiting for the server's answer.
+    # The callers that are waiting for the server's answer, and the first tick that did.
     waiters: int = 0
+    awaited_from: int = 0
 
     # Where the log stood at the last result.
     generation: int = 0

@@ -35,7 +35,7 @@ class Model(Protocol):
     flat_from_ns: int
 
     def observe(
-        self, time_ns: int, price: float, sequence: int, values: TickValues, latest_ns: int
+        self, time_ns: int, price: float, sequence: int, values: TickValues | None, latest_ns: int
     ) -> bool:
         """Apply a tick, or refuse it as the server would. Returns whether it changed anything."""
 
@@ -73,7 +73,8 @@ class Copy:
         return self.model
 
     def apply(self, tick: Tick) -> None:
-        self.model.observe(tick.time_ns, tick.price, tick.sequence, tick.values, MOST_NS)
+        time_ns, price, sequence, values, _ = tick
+        self.model.observe(time_ns, price, sequence, values, MOST_NS)
 
     def follows(self, result: pb.Result) -> bool:
         """Move on to a result, unless the log has held something beside this feed's ticks."""

@@ -48,6 +48,7 @@ FORKED = (
     "A client and its live feeds do not survive a fork. Start the child process by 'spawn', and "
     "open a client there."
 )
+_FAILED = "The live feed of %s failed, and begins again."
 
 _logger = logging.getLogger("ticktree")
 
@@ -139,7 +140,18 @@ class Session:
             raise
 
     def _start(self, work: Callable[[], None]) -> None:
-        threading.Thread(target=work, name=f"ticktree-live{work.__name__}", daemon=True).start()
+        """Nobody would notice if one of these threads died, so after a failure it begins again."""
+
+        def keep_working() -> None:
+            while not self.stopped.is_set():
+                try:
+                    return work()
+                except Exception:
+                    if not self.stopped.is_set():
+                        _logger.exception(_FAILED, self._title)
+                        self.stopped.wait(_REJECTED_SECONDS)
+
+        threading.Thread(None, keep_working, f"ticktree-live{work.__name__}", daemon=True).start()
 
     def wait(self, done: Callable[[], bool], seconds: float | None = None) -> bool:
         seconds = min(self.timeout if seconds is None else seconds, threading.TIMEOUT_MAX)
@@ -281,7 +293,7 @@ class Session:
             return error
         except Exception as error:
             if not self.stopped.is_set():
-                _logger.exception("The live feed of %s failed, and begins again.", self._title)
+                _logger.exception(_FAILED, self._title)
                 self.stopped.wait(_REJECTED_SECONDS)
             return TicktreeError(f"The live feed failed: {error!r}.")
         finally:
@@ -348,12 +360,11 @@ class Session:
             if self._insists and not self._is_open:
                 raise
             if isinstance(error, PermissionDenied | Unsupported):
-                self._why_triggers = str(error)
+                with self.targets.lock:
+                    self._why_triggers = str(error)
+                    self._exchange.drop_copies()
                 level = logging.WARNING if self._is_open else logging.INFO
                 _logger.log(level, "The live feed of %s uses triggers. %s", self._title, error)
-        except ValueError:  # grpcio's word for a channel that was closed meanwhile.
-            if not self.stopped.is_set():
-                raise
         finally:
             with self.targets.lock:
                 instrument.since_fetch = None

@@ -1,33 +1,19 @@
 """A live feed's target positions: how a tick gets one, and what else changes them."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from time import monotonic
 from time import time_ns as clock_ns
-from typing import Any, NamedTuple
+from typing import Any
 
+from ticktree.client.live_corrections import Correction, Corrections
 from ticktree.client.live_instrument import MOST_OLD_TICKS, LiveInstrument
-from ticktree.client.live_ticks import MOST_NS, Tick, TickValues, converted, whole_nanoseconds
+from ticktree.client.live_ticks import TickValues, converted, whole_nanoseconds
 from ticktree.client.triggers import Trigger
 from ticktree.decisions import Control, Decision, Reason
 from ticktree.errors import InvalidInput, NotFound, TicktreeError
 from ticktree.ticks import CLOCK_TOLERANCE_NS
-
-_named = tuple.__new__
-_logger = logging.getLogger("ticktree")
-
-
-class Correction(NamedTuple):
-    """The target position is not the one that the caller was last given."""
-
-    # The position that the caller was last given.
-    told: float
-    # The decision that replaces it.
-    decision: Decision
-    # The instrument.
-    name: str
 
 
 @dataclass(slots=True)
@@ -69,14 +55,14 @@ class Targets:
         # Called, with the lock held, when a correction is ready and when anything has changed.
         self.on_correction: Callable[[], object] = _nothing
         self.listeners: set[Callable[[], object]] = set()
-        self._told: dict[LiveInstrument, float] = {}
+        self._corrections = Corrections()
         self._opened_ns = clock_ns()
 
     def take(
         self, instrument: LiveInstrument, time_ns: int, price: float, values: TickValues
     ) -> Any:
         """The position; or a `Ticket`; or None if there is no room, and the tick was not taken."""
-        if type(time_ns) is not int or not -MOST_NS <= time_ns <= MOST_NS:
+        if type(time_ns) is not int or time_ns.bit_length() > 63:
             time_ns = whole_nanoseconds(time_ns)
         if type(price) is not float:
             price = _number(price)
@@ -91,7 +77,7 @@ class Targets:
             now, now_ns = monotonic(), clock_ns()
             trusted, is_news = now < self.trusted_until, True
             sequence = instrument.sequence + 1 if time_ns == instrument.last_ns else 0
-            tick = _named(Tick, (time_ns, price, sequence, values, now))
+            tick = time_ns, price, sequence, values or None, now
             copy, trigger, position = instrument.copy, instrument.trigger, None
             if trigger and trusted and not (values and "rebase" in values):
                 if trigger.time_ns <= time_ns < trigger.valid_from_ns:
@@ -133,6 +119,8 @@ class Targets:
                     self.send_now()  # Otherwise the sender's timer finds it.
             if position is None:
                 if not self.lost:
+                    if not instrument.waiters:
+                        instrument.awaited_from = instrument.taken
                     instrument.waiters += 1
                     return Ticket(instrument, instrument.taken)
                 position = 0.0
@@ -235,31 +223,27 @@ class Targets:
 
     def _correct(self, instrument: LiveInstrument) -> None:
         if instrument.position != instrument.given:
-            self._told[instrument] = instrument.given
+            self._corrections.owe(instrument)
             self.on_correction()
 
     def begin_corrections(self, on_correction: Callable[[], object]) -> None:
         """The positions that the feed opens with are no corrections."""
         with self.lock:
-            self._told.clear()
+            self._corrections = Corrections()
             for instrument in self.instruments.values():
                 instrument.given = instrument.position
             self.on_correction = on_correction
 
-    def next_correction(self) -> Correction | None:
-        """A correction as it stands now, however many came meanwhile. Those to flat go first."""
+    def next_correction(self, only_flat: bool = False) -> Correction | None:
+        """Call `end_correction` once the callback has had it."""
         with self.lock:
-            while self._told:
-                flat = (each for each in self._told if not each.position)
-                instrument = next(flat, None) or next(iter(self._told))
-                told = self._told.pop(instrument)
-                if instrument.given != instrument.position:
-                    told = instrument.given
-                if told != instrument.position:
-                    instrument.given = instrument.position
-                    decision = instrument.decision._replace(position=instrument.position)
-                    return Correction(told, decision, instrument.name)
-            return None
+            return self._corrections.begin(only_flat)
+
+    def end_correction(self, correction: Correction) -> None:
+        with self.lock:
+            self._corrections.end(self.instruments[correction.name], correction)
+            if self._corrections:
+                self.on_correction()
 
 
 def _flat(decision: Decision, control: Control) -> Decision:
@@ -271,13 +255,3 @@ def _number(price: Any) -> float:
         return float(price)
     except (TypeError, ValueError, OverflowError):
         raise InvalidInput(f"price must be a number, not {price!r}.") from None
-
-
-def warn_of(correction: Correction) -> None:
-    """What becomes of a correction when the caller has given no `on_correction`."""
-    decision = correction.decision
-    cause = decision.control if decision.reason == Reason.CONTROL else decision.reason
-    _logger.warning(
-        "The target position of %s is now %g, not %g (%s).",
-        *(correction.name, decision.position, correction.told, cause.name.lower()),
-    )

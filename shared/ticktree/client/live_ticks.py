@@ -3,7 +3,7 @@
 import math
 from functools import lru_cache
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, Final
 
 from ticktree.errors import InvalidInput
 from ticktree.flags import to_flags
@@ -13,6 +13,13 @@ from ticktree.v1 import predictor_pb2 as pb
 
 # A tick's optional values, by their keywords of `on_price`.
 TickValues = dict[str, Any]
+
+# Time, price, sequence, optional values, and when the feed took it, by `time.monotonic()`. The
+# garbage collector soon forgets a plain tuple of numbers. With named ones it took 2 µs a tick.
+Tick = tuple[int, float, int, TickValues | None, float]
+TIME: Final = 0
+VALUES: Final = 3
+TAKEN_AT: Final = 4
 
 MOST_NS = 2**63 - 1
 
@@ -24,15 +31,6 @@ _OPTIONAL = {
 }
 _CONVERTERS = {keyword: type(COLUMNS[name].kind().item()) for keyword, name in _OPTIONAL.items()}
 _MAY_BE_ABSURD = {column.singular for column in COLUMNS.values() if column.may_be_absurd}
-
-
-class Tick(NamedTuple):
-    time_ns: int
-    price: float
-    sequence: int
-    values: TickValues
-    # When the feed took it, by `time.monotonic()`.
-    taken_at: float
 
 
 def whole_nanoseconds(time: Any) -> int:
@@ -70,9 +68,11 @@ def _check_together(*keywords: str) -> None:
 
 def take_batch(queue: list[Tick], most: int) -> list[Tick]:
     """Remove the first ticks, as far as they have the same columns."""
-    ticks, keywords = queue[:most], queue[0].values.keys()
+    ticks, first = queue[:most], queue[0][VALUES]
     for count, tick in enumerate(ticks):
-        if (keywords or tick.values) and tick.values.keys() != keywords:
+        if (values := tick[VALUES]) is not first and not (
+            values and first and values.keys() == first.keys()
+        ):
             del ticks[count:]
             break
     del queue[: len(ticks)]
@@ -85,5 +85,5 @@ def fill_batch(batch: pb.TickBatch, ticks: list[Tick]) -> None:
     batch.prices.extend(prices)
     if any(sequences):
         batch.sequences.extend(sequences)
-    for keyword in values[0]:
+    for keyword in values[0] or ():
         getattr(batch, _OPTIONAL[keyword]).extend([each[keyword] for each in values])

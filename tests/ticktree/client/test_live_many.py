@@ -45,7 +45,7 @@ def test_many_instruments_share_a_few_threads_and_wait_for_room(client, embedded
                 position = feed.on_price(name, ticks.times_ns[row], ticks.prices[row])
                 assert position == feed.position(name) == offline[name].decision.position
                 assert feed.status.unacknowledged <= 25
-        assert threading.active_count() - before <= 7
+        assert threading.active_count() - before <= 8
         assert all(feed.decision(name) == each.decision for name, each in offline.items())
     assert all(client.export(name) == snapshots.encode(each) for name, each in offline.items())
 
@@ -71,6 +71,22 @@ def test_asyncio_waits_for_answers_and_for_room_on_no_thread(predictor_address, 
     asyncio.run(main())
     assert max(threads) - before <= 9
     assert {client.get(name).ticks for name in markets} == {20}
+
+
+def test_a_crowd_of_replicas_that_asks_for_no_triggers_stays_confirmed_on_a_new_stream(client):
+    names, ticks = created(client, 40), bars(rising(5))
+    with client.live_many(names, embedded=True) as feed:
+        feed._session._call.cancel()
+        for time_ns, price in zip(ticks.times_ns, ticks.prices, strict=True):
+            for name in names:
+                feed.on_price(name, time_ns, price)
+        feed.flush()
+        stream, trusted_until = feed._session._call, feed._targets.trusted_until
+        harness.eventually(lambda: feed._targets.trusted_until > trusted_until + 0.5)
+        assert feed.peek(names[0], time_ns + 1, price) == feed.on_price(
+            names[0], time_ns + 1, price
+        )
+        assert stream.is_active()
 
 
 def test_a_halt_or_a_deletion_touches_only_its_instrument(client, embedded):
