@@ -9,7 +9,7 @@ import numpy as np
 from predictor_service.core import records
 
 
-def outcome_reader(*paths: str) -> Callable[[bytes], tuple[Any, ...]]:
+def outcome_reader(*paths: str) -> Callable[[bytes | bytearray], tuple[Any, ...]]:
     """Reads some fields, named in their order, from an OUTCOME's bytes. NumPy takes far longer."""
     layout = "<"
     for path in paths:

@@ -49,6 +49,7 @@ class JoinedFills(NamedTuple):
         return JoinedFills(rows, self.quantities[own], self.prices[own], self.fees[own], times)
 
     def check_shape(self, samples: int, whose: str) -> None:
+        """Refuse columns of unequal length, and rows that are not among the samples."""
         rows = self.rows
         for name, column in self._asdict().items():
             if column is not None and len(column) != len(self.quantities):

@@ -28,7 +28,7 @@ DOMINANCE = (
     "approach is dominated by none, in gain and then in c_I."
 )
 APPLICABILITY = (
-    "Applicability: all six conditions are met on every market, by a gain that orders could earn."
+    "Applicability needs all six conditions on every market, and a gain that orders could earn."
 )
 _SLOPE = "* The gain is almost a straight line, so the rating compares its slope in place of c_I."
 # Below this residual the rating divides the slope by 1, not by the residual's logarithm.

@@ -21,7 +21,7 @@ SERVICES = {
     "evaluator": evaluator_pb2.DESCRIPTOR.services_by_name["EvaluatorService"],
 }
 READS = {"GetInstrument", "ListInstruments", "Predict", "GetPosition", "Evaluate", "Rank"}
-WRITES = READS | {"Observe", "StreamDecisions", "HaltInstrument", "Track"}
+WRITES = READS | {"Observe", "ObserveBar", "StreamDecisions", "HaltInstrument", "Track"}
 REFUSALS = {StatusCode.UNAUTHENTICATED, StatusCode.PERMISSION_DENIED, StatusCode.UNAVAILABLE}
 
 
@@ -42,7 +42,9 @@ def admitted(service, address, **options):
 @pytest.mark.parametrize("kind", SERVICES)
 def test_every_rpc_is_behind_mutual_tls_and_its_role(kind, tmp_path):
     authority, tokens = Authority(tmp_path), tmp_path / "tokens"
-    tokens.write_text("\n".join(f"desk {role} {role:s<16}" for role in ("read", "write", "admin")))
+    tokens.write_text(
+        "\n".join(f"desk {role} {role:s<16}" for role in ("read", "write", "embed", "admin"))
+    )
     files = authority.server_settings() | {
         "tls_client_ca_file": authority.ca_file,
         "tokens_file": tokens,
@@ -52,7 +54,12 @@ def test_every_rpc_is_behind_mutual_tls_and_its_role(kind, tmp_path):
     everything = set(service.methods_by_name)
     with getattr(harness, kind)(env=env) as server:
         assert server.ready()
-        for role, allowed in [("read", READS), ("write", WRITES), ("admin", everything)]:
+        for role, allowed in {
+            "read": READS,
+            "write": WRITES,
+            "embed": WRITES | {"FetchModel"},
+            "admin": everything,
+        }.items():
             names = admitted(service, server.address, token=f"{role:s<16}", **desk)
             assert names == allowed & everything
         assert not admitted(service, server.address, **desk)
