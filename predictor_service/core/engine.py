@@ -27,7 +27,6 @@ from predictor_service.core.models import registry as models
 from predictor_service.core.models.contract import Nodes
 from predictor_service.core.records import EARLIEST
 from predictor_service.core.sessions import closed_until, flat_from, pass_time, reopens
-from predictor_service.core.styles import registry as styles
 from predictor_service.core.styles.contract import Outlook
 from predictor_service.core.symbols import (
     DOWN,
@@ -202,12 +201,20 @@ def _accept(
 
 
 @step
-def _position_after(rule: Record, state: Record, tree: Tree, symbol: int) -> float:
-    feed = state.feed
-    if rule.halted or feed.closed or state.warming_up:
-        return 0.0
-    outlook, held = look_ahead(rule, state, tree, symbol), side_of(feed.decision.position)
-    return float(styles.choose(rule.style, rule, state, outlook, held).side * rule.size)
+def _foresee_symbol(rule: Record, state: Record, tree: Tree, symbol: int, after: Record) -> float:
+    """Fill in the forecast and the reason that a symbol would bring. Returns the position."""
+    feed, last, side = state.feed, state.feed.decision, 0
+    if state.warming_up:
+        after.p_down, after.p_flat, after.p_up = last.p_down, last.p_flat, last.p_up
+        after.support, after.expected_move = last.support, last.expected_move
+        after.reason = Reason.WARMING_UP.value
+    else:
+        outlook = look_ahead(rule, state, tree, symbol)
+        after.p_down, after.p_flat, after.p_up, after.support = outlook.forecast
+        side = choose(rule, state, outlook, side_of(last.position), after)
+    if rule.halted or feed.closed:
+        side, after.reason = 0, Reason.CONTROL.value
+    return float(side * rule.size)
 
 
 @step
@@ -228,9 +235,9 @@ def _foresee(rule: Record, state: Record, tree: Tree, trigger: Record) -> bool:
         feed.reference, state.threshold_down, state.threshold, rule.relative
     )
     trigger.bad_below, trigger.bad_above = bad_prints.band(rule, state, feed.reference)
-    trigger.position_down = _position_after(rule, state, tree, DOWN)
-    trigger.position_flat = _position_after(rule, state, tree, FLAT)
-    trigger.position_up = _position_after(rule, state, tree, UP)
+    trigger.position_down = _foresee_symbol(rule, state, tree, DOWN, trigger.after_down)
+    trigger.position_flat = _foresee_symbol(rule, state, tree, FLAT, trigger.after_flat)
+    trigger.position_up = _foresee_symbol(rule, state, tree, UP, trigger.after_up)
     return bool(trigger.valid_from_ns <= until)
 
 

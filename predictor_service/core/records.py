@@ -83,6 +83,16 @@ ROW = record_type(
     held=np.int8,  # the side that the style started from
 )
 
+# Fields of the `Foreseen` message.
+FORESEEN = record_type(
+    p_down=np.float64,
+    p_flat=np.float64,
+    p_up=np.float64,
+    support=np.float64,
+    expected_move=np.float64,
+    reason=np.uint8,
+)
+
 # Fields of the `Trigger` message.
 TRIGGER = record_type(
     valid_from_ns=np.int64,
@@ -94,6 +104,9 @@ TRIGGER = record_type(
     position_up=np.float64,
     bad_below=np.float64,
     bad_above=np.float64,
+    after_down=FORESEEN,
+    after_flat=FORESEEN,
+    after_up=FORESEEN,
 )
 
 # What became of one caller's ticks. The counts add up over calls of the kernel.

@@ -123,7 +123,7 @@ class AsyncLiveFeed(_AsyncFeed):
 
     @property
     def decision(self) -> Decision:
-        """The latest decision. After a trigger it is the last tick's once `flush` has returned."""
+        """The decision behind `position`, with the last tick's probabilities and reason."""
         return self._decision(self._instrument)
 
     async def on_price(self, time_ns: int, price: float, **values: float | None) -> float:
@@ -149,7 +149,7 @@ class AsyncLiveFeeds(_AsyncFeed):
         return self._instruments[name].position
 
     def decision(self, name: str) -> Decision:
-        """An instrument's latest decision. See `AsyncLiveFeed.decision`."""
+        """The decision behind an instrument's position. See `AsyncLiveFeed.decision`."""
         return self._decision(self._instruments[name])
 
     async def on_price(

@@ -1,6 +1,5 @@
 """What a live feed sends to the server, and what it makes of the replies."""
 
-import logging
 from collections import deque
 from time import monotonic
 from typing import NamedTuple
@@ -32,8 +31,6 @@ _FEW_INSTRUMENTS = 32
 _REST_SECONDS_A_BATCH = 50e-6
 _WARNING_SECONDS = 10.0
 
-_logger = logging.getLogger("ticktree")
-
 
 class _Sent(NamedTuple):
     instrument: LiveInstrument
@@ -55,6 +52,8 @@ class Exchange:
         # Those whose copy was dropped, or that have had none.
         self.without_copy = dict.fromkeys(targets.instruments.values())
         self.confirmed_at = self._rests_until = monotonic()
+        # To be logged without the lock, as a log's handler can be slow or can look at the feed.
+        self.warnings: list[str] = []
 
     def begin_again(self) -> None:
         """For a new stream, which must name every instrument and repeat what had no reply."""
@@ -157,13 +156,29 @@ class Exchange:
                 instrument.most_a_batch = min(2 * instrument.most_a_batch, MOST_TICKS_A_BATCH)
             instrument.refusal = instrument.stuck(result, count) or instrument.refusal
             if result.flagged:
-                _warn_of_bad_prints(instrument, result.flagged)
+                self._warn_of_bad_prints(instrument, result.flagged)
             if result.decision.no_sizes:
-                _warn_of_no_sizes(instrument)
+                self._warn_of_no_sizes(instrument)
         if instrument.since_fetch is not None:
             instrument.since_fetch.append(Stored(ticks.copy(), result))
         instrument.generation, instrument.ticks = result.generation, result.ticks
         self._follow(instrument, result, count)
+
+    def _warn_of_bad_prints(self, instrument: LiveInstrument, count: int) -> None:
+        if monotonic() - instrument.flagged_at > _WARNING_SECONDS:
+            instrument.flagged_at = monotonic()
+            prints = "a bad print" if count == 1 else f"{count} bad prints"
+            self.warnings.append(
+                f"{instrument.name} had {prints}, which changed neither its model nor its position."
+            )
+
+    def _warn_of_no_sizes(self, instrument: LiveInstrument) -> None:
+        if monotonic() - instrument.warned_of_sizes_at > _WARNING_SECONDS:
+            instrument.warned_of_sizes_at = monotonic()
+            self.warnings.append(
+                f"{instrument.name} got no sizes, so its book model forecasts from prices alone; "
+                "give on_price bid_size and ask_size."
+            )
 
     def _follow(self, instrument: LiveInstrument, result: pb.Result, count: int) -> None:
         """Bring the target into line with a result."""
@@ -185,7 +200,7 @@ class Exchange:
         if is_latest:
             instrument.flat_from_ns = result.flat_from_ns or MOST_NS
             targets.decide(instrument, decision, awaited=instrument.waiters > 0 and count > 0)
-            has_trigger = not outdated and result.HasField("trigger")
+            has_trigger = not outdated and result.trigger.HasField("after_up")
             instrument.trigger = Trigger(result.trigger, decision) if has_trigger else None
         elif decision.control == Control.HALT:
             targets.decide(instrument, decision)  # Any other gives way to the later ticks' replies.
@@ -273,22 +288,3 @@ class Exchange:
         queues += (each.ticks for request in self._in_flight for each in request)
         now = monotonic()
         return now - min((ticks[0][TAKEN_AT] for ticks in queues if ticks), default=now)
-
-
-def _warn_of_bad_prints(instrument: LiveInstrument, count: int) -> None:
-    if monotonic() - instrument.flagged_at > _WARNING_SECONDS:
-        instrument.flagged_at = monotonic()
-        _logger.warning(
-            "%s had %s, which changed neither its model nor its position.",
-            *(instrument.name, "a bad print" if count == 1 else f"{count} bad prints"),
-        )
-
-
-def _warn_of_no_sizes(instrument: LiveInstrument) -> None:
-    if monotonic() - instrument.warned_of_sizes_at > _WARNING_SECONDS:
-        instrument.warned_of_sizes_at = monotonic()
-        _logger.warning(
-            "%s got no sizes, so its book model forecasts from prices alone; "
-            "give on_price bid_size and ask_size.",
-            instrument.name,
-        )

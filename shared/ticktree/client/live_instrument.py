@@ -30,10 +30,10 @@ class LiveInstrument:
     # The target, and the last one that `on_price` or a correction gave to the caller.
     position: float = 0.0
     given: float = 0.0
-    # The decision behind the target. None stands for the copy's, which is read only on demand.
+    # The decision behind the target. While it is None, it can be had on demand from the copy, or
+    # else from the last trigger that answered a tick.
     known_decision: Decision | None = None
-    # Whether that decision is older than a tick which a trigger answered.
-    decision_is_due: bool = False
+    foreseen: tuple[Trigger, Tick] | None = None
     flat_from_ns: int = MOST_NS
 
     # What answers a tick at once. A trigger is the quicker. With neither, the tick waits.
@@ -78,8 +78,12 @@ class LiveInstrument:
     @property
     def decision(self) -> Decision:
         if self.known_decision is None:
-            assert self.copy is not None
-            self.known_decision = self.copy.current().decision()
+            if self.copy:
+                self.known_decision = self.copy.current().decision()
+            else:
+                assert self.foreseen is not None
+                trigger, tick = self.foreseen
+                self.known_decision = trigger.decision_after(tick)
         return self.known_decision
 
     def drop_copy(self) -> None:

@@ -212,6 +212,13 @@ class Session:
             self.targets.on_correction()
         if self._call:
             self._call.cancel()
+        self._log_warnings()
+
+    def _log_warnings(self) -> None:
+        with self.targets.lock:
+            warnings, self._exchange.warnings = self._exchange.warnings, []
+        for warning in warnings:
+            _logger.warning("%s", warning)
 
     def _end(self, error: TicktreeError) -> None:
         self.targets.trusted_until = 0.0
@@ -317,6 +324,7 @@ class Session:
                 behind = 0.0
                 if looks := now - looked_at > _BEHIND_SECONDS / 4:
                     behind, looked_at = self._exchange.seconds_behind(), now
+            self._log_warnings()
             if is_lost:
                 _logger.warning(
                     "The live feed of %s has gone flat, as nothing has confirmed it for %.0f s: %s",

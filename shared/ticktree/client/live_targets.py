@@ -91,7 +91,7 @@ class Targets:
                         copy.deferred, instrument.known_decision = tick, None
                         instrument.old_here = 0
                     elif position is not None:
-                        instrument.decision_is_due = True
+                        instrument.foreseen, instrument.known_decision = (trigger, tick), None
             if position is None and copy:
                 model = copy.current() if copy.deferred else copy.model
                 older = model.skipped_older
@@ -195,14 +195,14 @@ class Targets:
         if decision.position and self._opened_ns < instrument.flat_from_ns <= clock_ns():
             decision = _flat(decision, Control.TRADING_HOURS)
         instrument.known_decision, instrument.position = decision, decision.position
-        instrument.decision_is_due = False
+        instrument.foreseen = None
         if not awaited:
             self._correct(instrument)
 
     def go_flat(self, instrument: LiveInstrument, control: Control) -> None:
         """Needs the lock."""
         instrument.trigger = None
-        if instrument.known_decision or instrument.copy:
+        if instrument.known_decision or instrument.copy or instrument.foreseen:
             self.decide(instrument, _flat(instrument.decision, control))
 
     def pass_closes(self) -> None:

@@ -3,8 +3,8 @@
 import math
 from time import time_ns as clock_ns
 
-from ticktree.client.live_ticks import TickValues
-from ticktree.decisions import Decision
+from ticktree.client.live_ticks import Tick, TickValues
+from ticktree.decisions import Control, Decision, Reason
 from ticktree.settings import LARGEST
 from ticktree.ticks import CLOCK_TOLERANCE_NS, plain_price
 from ticktree.v1 import decision_pb2
@@ -13,10 +13,11 @@ from ticktree.v1 import decision_pb2
 class Trigger:
     """A `Trigger` message and its decision, read once so that a price need not wait for that."""
 
-    __slots__ = ("_levels", "held", "time_ns", "valid_from_ns")
+    __slots__ = ("_decision", "_levels", "_message", "held", "time_ns", "valid_from_ns")
 
     def __init__(self, message: decision_pb2.Trigger, decision: Decision) -> None:
         self.time_ns, self.held = decision.time_ns, decision.position
+        self._message, self._decision = message, decision
         self.valid_from_ns = message.valid_from_ns
         self._levels = (
             message.valid_until_ns,
@@ -64,3 +65,31 @@ class Trigger:
         ):
             return None
         return down if price < low else up if price > high else flat
+
+    def decision_after(self, tick: Tick) -> Decision:
+        """The whole decision, for a tick that `position_after` has answered."""
+        time_ns, price, sequence, values, _ = tick
+        message, last = self._message, self._decision
+        if values and (level := self.deciding_price(price, values)) is not None:
+            price = level
+        if price < message.down_below:
+            position, after = message.position_down, message.after_down
+        elif price > message.up_above:
+            position, after = message.position_up, message.after_up
+        else:
+            position, after = message.position_flat, message.after_flat
+        reason = Reason(after.reason)
+        return last._replace(
+            time_ns=time_ns,
+            sequence=sequence,
+            price=price,
+            p_down=after.p_down,
+            p_flat=after.p_flat,
+            p_up=after.p_up,
+            support=after.support,
+            expected_move=after.expected_move,
+            position=position,
+            reason=reason,
+            control=last.control if reason == Reason.CONTROL else Control.NONE,
+            flagged=False,
+        )

@@ -383,6 +383,9 @@ class Trigger(_message.Message):
     POSITION_UP_FIELD_NUMBER: _builtins.int
     BAD_BELOW_FIELD_NUMBER: _builtins.int
     BAD_ABOVE_FIELD_NUMBER: _builtins.int
+    AFTER_DOWN_FIELD_NUMBER: _builtins.int
+    AFTER_FLAT_FIELD_NUMBER: _builtins.int
+    AFTER_UP_FIELD_NUMBER: _builtins.int
     valid_from_ns: _builtins.int
     """The first time that it holds. An earlier tick is skipped, and so is one at the decision's
     own time without a greater sequence number.
@@ -403,6 +406,18 @@ class Trigger(_message.Message):
     """A price strictly below this is a bad print, which leaves the position as it is."""
     bad_above: _builtins.float
     """A price strictly above this is a bad print, which leaves the position as it is."""
+    @_builtins.property
+    def after_down(self) -> Global___Foreseen:
+        """The forecast and the reason after a move down."""
+
+    @_builtins.property
+    def after_flat(self) -> Global___Foreseen:
+        """The forecast and the reason after a flat move."""
+
+    @_builtins.property
+    def after_up(self) -> Global___Foreseen:
+        """The forecast and the reason after a move up."""
+
     def __init__(
         self,
         *,
@@ -415,11 +430,56 @@ class Trigger(_message.Message):
         position_up: _builtins.float = ...,
         bad_below: _builtins.float = ...,
         bad_above: _builtins.float = ...,
+        after_down: Global___Foreseen | None = ...,
+        after_flat: Global___Foreseen | None = ...,
+        after_up: Global___Foreseen | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["after_down", b"after_down", "after_flat", b"after_flat", "after_up", b"after_up"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bad_above", b"bad_above", "bad_below", b"bad_below", "down_below", b"down_below", "position_down", b"position_down", "position_flat", b"position_flat", "position_up", b"position_up", "up_above", b"up_above", "valid_from_ns", b"valid_from_ns", "valid_until_ns", b"valid_until_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_down", b"after_down", "after_flat", b"after_flat", "after_up", b"after_up", "bad_above", b"bad_above", "bad_below", b"bad_below", "down_below", b"down_below", "position_down", b"position_down", "position_flat", b"position_flat", "position_up", b"position_up", "up_above", b"up_above", "valid_from_ns", b"valid_from_ns", "valid_until_ns", b"valid_until_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Trigger: _TypeAlias = Trigger  # noqa: Y015
+
+@_typing.final
+class Foreseen(_message.Message):
+    """The fields that the next Decision will have, if its tick makes a certain move."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    P_DOWN_FIELD_NUMBER: _builtins.int
+    P_FLAT_FIELD_NUMBER: _builtins.int
+    P_UP_FIELD_NUMBER: _builtins.int
+    SUPPORT_FIELD_NUMBER: _builtins.int
+    EXPECTED_MOVE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    p_down: _builtins.float
+    """The probability that the move after it is down."""
+    p_flat: _builtins.float
+    """The probability that the move after it is flat."""
+    p_up: _builtins.float
+    """The probability that the move after it is up."""
+    support: _builtins.float
+    """The count of past moves behind the prediction."""
+    expected_move: _builtins.float
+    """The move to expect after it, in the instrument's unit."""
+    reason: Global___Reason.ValueType
+    """Why the position will be what it is. With CONTROL, the present decision's control goes on."""
+    def __init__(
+        self,
+        *,
+        p_down: _builtins.float = ...,
+        p_flat: _builtins.float = ...,
+        p_up: _builtins.float = ...,
+        support: _builtins.float = ...,
+        expected_move: _builtins.float = ...,
+        reason: Global___Reason.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expected_move", b"expected_move", "p_down", b"p_down", "p_flat", b"p_flat", "p_up", b"p_up", "reason", b"reason", "support", b"support"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Foreseen: _TypeAlias = Foreseen  # noqa: Y015

@@ -72,7 +72,7 @@ def test_a_trigger_gives_the_position_that_the_tick_then_gets(settings, seed):
         if row in (1500, 1520):
             instrument.change(settings, halted=row == 1500)
         tick, before = ticks.rows(row, row + 1), outcome_of(instrument, trigger=True)
-        start, end, low, high, down, flat, up, lowest, highest = before["trigger"].item()
+        start, end, low, high, down, flat, up, lowest, highest, *_ = before["trigger"].item()
         held, (time_ns,), (price,) = before["decision"]["position"], tick.times_ns, tick.prices
         if before["has_trigger"] and random.random() < 0.2:
             level = random.choice([low, high, lowest, highest])

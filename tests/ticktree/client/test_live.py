@@ -1,3 +1,5 @@
+import asyncio
+import logging
 import math
 import time
 import uuid
@@ -121,6 +123,38 @@ def test_the_decision_is_this_ticks_and_tells_of_a_bad_print(client, live, caplo
             assert decision.flagged == (move == 50)
     assert decision == client.get(name).decision
     assert "had a bad print" in caplog.text
+
+
+@pytest.mark.parametrize("halted", [False, True])
+def test_the_decision_is_this_ticks_with_no_word_from_the_server(
+    server, client, mode, name, halted
+):
+    if halted:
+        client.halt(name)
+
+    async def main():
+        async with (
+            ticktree.AsyncPredictor(server.address, timeout=60) as own,
+            own.live(name, embedded=mode == "embedded") as feed,
+        ):
+            with server.frozen():
+                await feed.on_price(NEXT_NS, 100.50)
+                return feed.decision
+
+    decision = asyncio.run(main())
+    assert (decision.time_ns, decision) == (NEXT_NS, client.get(name).decision)
+
+
+def test_a_handler_of_the_log_may_look_at_the_feed(client, live, monkeypatch):
+    name, seen = client.create(uuid.uuid4().hex, style="aggressive", threshold_bps=0.5).name, []
+    history = bars(rising(1200))
+    client.observe(name, history.times_ns, history.prices)
+    with live(name) as feed:
+        handler = logging.Handler(logging.WARNING)
+        handler.emit = lambda _: seen.append(feed.decision.flagged)
+        monkeypatch.setattr(logging.getLogger("ticktree"), "handlers", [handler])
+        feed.on_price(history.times_ns[-1] + MINUTE, 500.0)
+        assert harness.eventually(lambda: seen) == [True]
 
 
 def test_a_client_that_is_closed_first_stores_its_feeds_ticks(server, client, mode, name):

@@ -65,8 +65,7 @@ def test_every_answer_is_the_servers(client, embedded, settings, seed, patient):
             assert position == offline.decision.position
             assert peeked in (None, position)
             peeks += peeked is not None
-            if embedded or patient:
-                assert feed.decision == offline.decision
+            assert feed.decision == offline.decision
             if patient:
                 feed.flush()
         feed.flush()
