@@ -112,6 +112,30 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Bounded:
+    """A quantity with a goal of its own, and no peer."""
+
+    name: str
+    unit: str
+    value: float
+    goal: float
+    at_least: bool = False
+
+    header = ("Quantity", "Value", "Goal", "Result")
+
+    @property
+    def met(self) -> bool:
+        return self.value >= self.goal if self.at_least else self.value <= self.goal
+
+    def cells(self) -> list[str]:
+        goal = f"{'≥' if self.at_least else '≤'} {shown(self.goal, self.unit)}"
+        return [self.name, shown(self.value, self.unit), goal, "met" if self.met else "**missed**"]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"met": self.met}
+
+
+@dataclass(frozen=True)
 class Timed:
     """One call or command on one input."""
 

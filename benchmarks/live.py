@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
 from time import perf_counter
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 import ticktree
 from benchmarks.bursts import Burst, bursts
 from benchmarks.feeds import check_decision
-from benchmarks.figures import Comparison, Figure, Timing, require, require_close, shown
+from benchmarks.figures import Bounded, Comparison, Figure, Timing, require, require_close, shown
 from benchmarks.peers import Worker
 from benchmarks.rig import Rig
 from benchmarks.scale_rig import cpu_seconds, shipped
@@ -29,30 +28,6 @@ _CALLS_A_ROUND = 250
 # Longer than the feed takes to store a tick, so that each one finds it idle.
 _APART_SECONDS = 0.01
 _HISTORY = 2000
-
-
-@dataclass(frozen=True)
-class Bounded:
-    """A quantity with a goal of its own, and no peer."""
-
-    name: str
-    unit: str
-    value: float
-    goal: float
-    at_least: bool = False
-
-    header = ("Quantity", "Value", "Goal", "Result")
-
-    @property
-    def met(self) -> bool:
-        return self.value >= self.goal if self.at_least else self.value <= self.goal
-
-    def cells(self) -> list[str]:
-        goal = f"{'≥' if self.at_least else '≤'} {shown(self.goal, self.unit)}"
-        return [self.name, shown(self.value, self.unit), goal, "met" if self.met else "**missed**"]
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"met": self.met}
 
 
 def _check(client: ticktree.Predictor, name: str, before: Ticks, ticks: Ticks, told: Any) -> int:

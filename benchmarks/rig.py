@@ -18,7 +18,7 @@ from ticktree.ticks import Ticks
 
 T = TypeVar("T")
 
-# The default model and style. The cost is low enough for the position to change on real prices.
+# The default model and style.
 SETTINGS = Settings.from_options(cost_bps=0.01)
 
 

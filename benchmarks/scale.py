@@ -12,8 +12,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from benchmarks.feeds import check_decision, tick_request
-from benchmarks.figures import Comparison, Figure, Timed, Timing, require
-from benchmarks.live import Bounded
+from benchmarks.figures import Bounded, Comparison, Figure, Timed, Timing, require
 from benchmarks.rig import SETTINGS, Rig
 from benchmarks.scale_rig import Shipped, cpu_seconds, shipped
 from benchmarks.timing import back_to_back, interleaved, on_schedule, timed

@@ -23,8 +23,6 @@ from ticktree.errors import DataLoss
 from ticktree.layouts import Stored
 from ticktree.settings import MAX_NODES
 
-MAX_SNAPSHOT_BYTES = 128 * 1024 * 1024
-
 _MAX_HEADER_BYTES = 64 * 1024
 _MAGIC = b"TICKTREE"
 _OPENING = struct.Struct("<8sII")

@@ -9,6 +9,8 @@ from ticktree.settings import Settings
 
 # Covers snapshots, log entries and the engine's arithmetic: raise it when any of them changes.
 FORMAT_VERSION = 2
+# The largest snapshot that any version has, and so the largest import.
+MAX_SNAPSHOT_BYTES = 128 * 1024 * 1024
 
 
 def check_version(version: int, what: str) -> None:

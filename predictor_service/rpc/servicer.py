@@ -7,8 +7,8 @@ import grpc
 from google.protobuf.empty_pb2 import Empty
 
 from predictor_service.core import records
-from predictor_service.formats.snapshots import MAX_SNAPSHOT_BYTES, freeze, seal
-from predictor_service.formats.versions import FORMAT_VERSION
+from predictor_service.formats.snapshots import freeze, seal
+from predictor_service.formats.versions import FORMAT_VERSION, MAX_SNAPSHOT_BYTES
 from predictor_service.predictor import Replica
 from predictor_service.replica.observing import ObserveOptions
 from predictor_service.rpc.bars import batches_of_bar, response_of_bar

@@ -46,7 +46,7 @@ class Kind:
 
 
 @dataclass(frozen=True)
-class Choice(Kind):
+class OneOf(Kind):
     choices: tuple[str, ...]
 
     def check(self, name: str, value: Any) -> str:

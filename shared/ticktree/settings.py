@@ -15,10 +15,10 @@ from ticktree.durations import MILLISECOND, SECOND
 from ticktree.errors import InvalidInput
 from ticktree.hours import TradingHours
 from ticktree.setting_kinds import (
-    Choice,
     Duration,
     Kind,
     Number,
+    OneOf,
     Switch,
     UnknownSetting,
     WholeNumber,
@@ -87,7 +87,7 @@ class Settings:
     model: Model = _setting(
         "mixture",
         Group.MODEL,
-        Choice(get_args(Model)),
+        OneOf(get_args(Model)),
         "The model that forecasts the next move. `book` needs the sizes at the bid and the ask.",
     )
     bar_ns: int = _setting(
@@ -121,7 +121,7 @@ class Settings:
     unit: Unit = _setting(
         "bps",
         Group.MODEL,
-        Choice(get_args(Unit)),
+        OneOf(get_args(Unit)),
         "The unit of moves. Spreads and back-adjusted futures, whose prices reach 0, need `price`.",
     )
     alpha: float = _setting(
@@ -137,7 +137,7 @@ class Settings:
     style: Style = _setting(
         "cost-aware",
         Group.STYLE,
-        Choice(get_args(Style)),
+        OneOf(get_args(Style)),
         "The rule that turns a forecast into a position.",
     )
     epsilon: float = _setting(
@@ -331,7 +331,7 @@ _KINDS = {option.setting: option.kind for option in OPTIONS.values() if not opti
 def describe_option(name: str) -> str:
     """An option's help, with its choices. Names stand in backticks."""
     kind, text = OPTIONS[name].kind, OPTIONS[name].help
-    if isinstance(kind, Choice):
+    if isinstance(kind, OneOf):
         *others, last = (f"`{choice}`" for choice in kind.choices)
         return f"{text} One of {', '.join(others)} or {last}."
     return text

@@ -10,6 +10,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from predictor_service.formats import snapshots
+from predictor_service.formats.versions import MAX_SNAPSHOT_BYTES
 from predictor_service.store.redis.store import CHUNK_BYTES, keys_of
 from tests.faults.markets import SETTINGS, START_NS, market, replayed, send
 from tests.faults.predictors import PredictorProcess
@@ -145,7 +146,7 @@ def test_an_endless_import_is_refused(start):
 def test_the_largest_tree_fits_an_import_and_a_snapshot():
     instrument = replayed(LZ78, TICKS)
     size = len(snapshots.encode(instrument)) + MAX_NODES * instrument.nodes[0].nbytes
-    assert size < snapshots.MAX_SNAPSHOT_BYTES
+    assert size < MAX_SNAPSHOT_BYTES
 
 
 def test_instruments_are_evicted_and_come_back_the_same(start):

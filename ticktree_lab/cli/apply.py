@@ -11,15 +11,11 @@ import typer
 
 from ticktree.errors import Conflict, InvalidInput, NotFound, TicktreeError
 from ticktree.settings import Settings
-from ticktree_lab.cli.instrument_view import (
-    Differences,
-    describe_differences,
-    differences,
-)
+from ticktree_lab.cli.instrument_view import Differences, describe_differences, differences
 from ticktree_lab.cli.options import JsonFlag
 from ticktree_lab.cli.output import note, plain, print_json
 from ticktree_lab.cli.remote import Remote, for_each, messages, raise_failures
-from ticktree_lab.report.text import how_many
+from ticktree_lab.plurals import how_many
 from ticktree_lab.settings_files import read_instruments
 
 if TYPE_CHECKING:

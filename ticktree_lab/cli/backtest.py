@@ -14,7 +14,7 @@ from ticktree.errors import InvalidInput
 from ticktree_lab.cli.model_options import ModelOptions
 from ticktree_lab.cli.options import (
     AccountOptions,
-    ConnectionOptions,
+    ClientOptions,
     CostOptions,
     CriteriaOptions,
     EvaluatorOption,
@@ -40,7 +40,7 @@ def backtest(
     account: AccountOptions,
     criteria: CriteriaOptions,
     reading: ReadOptions,
-    connection: ConnectionOptions,
+    connection: ClientOptions,
     markets: MarketsOption = None,
     luck: Annotated[bool, "Also test whether the best style is more than luck."] = False,
     leverage: Annotated[float, "A position's value over the capital, for the daily return."] = 1.0,

@@ -8,7 +8,7 @@ import typer
 
 from ticktree_lab.cli.options import (
     AccountOptions,
-    ConnectionOptions,
+    ClientOptions,
     CostOptions,
     CriteriaOptions,
     EvaluatorOption,
@@ -42,7 +42,7 @@ def evaluate(
     criteria: CriteriaOptions,
     reading: ReadOptions,
     trading: TradeOptions,
-    connection: ConnectionOptions,
+    connection: ClientOptions,
     position_limit: Annotated[float | None, "The largest position allowed, for the score."] = None,
     luck: Annotated[bool, "Also test whether the best approach is more than luck."] = False,
     against: Annotated[str | None, "Test whether each other approach beats this one."] = None,

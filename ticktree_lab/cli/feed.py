@@ -14,7 +14,7 @@ from ticktree_lab.cli.output import note, plain, print_json
 from ticktree_lab.cli.remote import Name, Remote
 from ticktree_lab.files import ReadOptions
 from ticktree_lab.files.output import check_outputs, write_csv
-from ticktree_lab.report.text import how_many
+from ticktree_lab.plurals import how_many
 
 if TYPE_CHECKING:
     from ticktree.decisions import Observed

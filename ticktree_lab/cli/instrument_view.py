@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from ticktree.durations import DAY, HOUR, MINUTE, SECOND
 from ticktree.settings import Settings
-from ticktree_lab.report.text import TextCell, TextTable, how_many
+from ticktree_lab.plurals import how_many
+from ticktree_lab.report.text import TextCell, TextTable
 
 if TYPE_CHECKING:
     from ticktree.decisions import Answer, Decision

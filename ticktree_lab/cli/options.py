@@ -115,7 +115,7 @@ class CriteriaOptions:
 
 
 @dataclass(frozen=True)
-class ConnectionOptions:
+class ClientOptions:
     title: ClassVar[str] = "Connection"
 
     token_file: Annotated[Path | None, "File that holds the bearer token."] = None

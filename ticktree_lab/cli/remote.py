@@ -9,7 +9,7 @@ import typer
 
 from ticktree.errors import TicktreeError
 from ticktree.runtime.settings import PREDICTOR_ADDRESS
-from ticktree_lab.cli.options import ConnectionOptions
+from ticktree_lab.cli.options import ClientOptions
 from ticktree_lab.cli.output import note
 
 if TYPE_CHECKING:
@@ -27,9 +27,9 @@ _CALLS_AT_ONCE = 8
 
 @dataclass(frozen=True)
 class Remote:
-    title: ClassVar[str] = ConnectionOptions.title
+    title: ClassVar[str] = ClientOptions.title
 
-    connection: ConnectionOptions
+    connection: ClientOptions
     predictor: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="The predictor; several are joined by commas.")
     ] = PREDICTOR_ADDRESS

@@ -14,7 +14,7 @@ from ticktree.costs import Costs
 from ticktree.settings import PRICE_MODELS, Style, overlay
 from ticktree_lab.cli.model_options import ModelOptions
 from ticktree_lab.cli.options import (
-    ConnectionOptions,
+    ClientOptions,
     CostOptions,
     CriteriaOptions,
     EvaluatorOption,
@@ -55,7 +55,7 @@ def tune(
     costs: CostOptions,
     criteria: CriteriaOptions,
     reading: ReadOptions,
-    connection: ConnectionOptions,
+    connection: ClientOptions,
     output: Annotated[Path | None, "Write the chosen settings as TOML, for --settings."] = None,
     cross_validate: Annotated[bool, "Use the paper's 8 sections, not a walk forward."] = False,
     holdout: Annotated[float, "The last share of each file, which the search never sees."] = 0.2,

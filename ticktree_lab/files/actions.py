@@ -9,7 +9,8 @@ from ticktree.ticks import Flags, Floats, Integers
 from ticktree_lab.files import vendors, vocabulary
 from ticktree_lab.files.numbers import carry_forward, read_numbers
 from ticktree_lab.files.quality import in_one_unit
-from ticktree_lab.files.table import Table, counted
+from ticktree_lab.files.table import Table
+from ticktree_lab.plurals import how_many
 
 _LEAST_SPLIT = 1.19  # A smaller step of the adjustment is taken as a dividend.
 _SINGLE_PRECISION = 1e-5  # Vendors work adjusted closes out with about this much error.
@@ -94,7 +95,7 @@ def describe(actions: Actions) -> str:
     dividends = 0 if actions.dividends is None else np.count_nonzero(actions.dividends)
     splits = 0 if actions.splits is None else np.count_nonzero(actions.splits != 1)
     counts = {"dividend": int(dividends), "split": int(splits)}
-    return " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    return " and ".join(how_many(count, noun) for noun, count in counts.items() if count)
 
 
 def _ratios(table: Table, index: int) -> Floats:

@@ -10,7 +10,8 @@ from ticktree_lab.files.fees import charge_columns
 from ticktree_lab.files.fill_columns import find_fill_columns, first_named, named
 from ticktree_lab.files.options import TradeOptions
 from ticktree_lab.files.sides import read_sides
-from ticktree_lab.files.table import Table, counted, listed, quoted
+from ticktree_lab.files.table import Table, listed, quoted
+from ticktree_lab.plurals import how_many
 
 _UNFILLED = r"cancel|reject|invalid|fail|expire|working|pending|inactive|placed|^new$|submitted"
 
@@ -66,7 +67,7 @@ def _without(table: Table, rows: Flags, index: int) -> Table:
     )
     words = [quoted(kind) for kind in kinds if not re.search(r"\d\d", kind)]
     table.note(
-        f"left out {counted(int(rows.sum()), 'row')} that traded nothing or repeat a trade"
+        f"left out {how_many(int(rows.sum()), 'row')} that traded nothing or repeat a trade"
         f"{f' ({listed(words)})' if words else ''}, the first at {table.place(int(rows.argmax()))}"
     )
     return table.take(~rows)

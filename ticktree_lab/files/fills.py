@@ -15,8 +15,9 @@ from ticktree_lab.files.fill_columns import FillColumns, Leg, find_fill_columns,
 from ticktree_lab.files.numbers import read_numbers, read_numbers_leniently
 from ticktree_lab.files.options import TradeOptions
 from ticktree_lab.files.sides import Sides, read_sides
-from ticktree_lab.files.table import Table, counted, quoted
+from ticktree_lab.files.table import Table, quoted
 from ticktree_lab.files.times import Times, read_trade_times
+from ticktree_lab.plurals import how_many
 
 
 @dataclass(frozen=True)
@@ -239,7 +240,7 @@ def _ranks(table: Table, times_ns: Integers) -> NDArray[Any]:
 
 def _note_open(table: Table, still_open: Flags) -> None:
     if count := int(still_open.sum()):
-        table.note(f"booked only the entry of {counted(count, 'open trade')}")
+        table.note(f"booked only the entry of {how_many(count, 'open trade')}")
 
 
 def _refuse_unopened(fills: FillList, closes: Flags) -> None:

@@ -13,9 +13,10 @@ from ticktree_lab.files import vendors, vocabulary
 from ticktree_lab.files.numbers import read_numbers
 from ticktree_lab.files.options import TradeOptions
 from ticktree_lab.files.prices import PriceTable
-from ticktree_lab.files.table import Table, counted
+from ticktree_lab.files.table import Table
 from ticktree_lab.files.times import Times, read_times
 from ticktree_lab.files.zones import to_local
+from ticktree_lab.plurals import how_many
 
 _FRIDAY, _SUNDAY, _MONDAY = 1, 3, 4  # Days since 1970, modulo 7.
 _NEW_YORK = "America/New_York"
@@ -44,7 +45,7 @@ def sample_rows(read: PriceTable, trades: TradeTimes, options: TradeOptions) -> 
         if soon.any():
             rows[np.argmax(rows == count) : np.flatnonzero(soon)[-1] + 1] = count - 1
             trades.table.note(
-                f"booked {counted(int(soon.sum()), 'fill')} after the last price on it"
+                f"booked {how_many(int(soon.sum()), 'fill')} after the last price on it"
             )
     return rows
 

@@ -22,8 +22,9 @@ from ticktree_lab.files.position_columns import (
 )
 from ticktree_lab.files.prices import PriceTable
 from ticktree_lab.files.rows import TimedTable, in_time_order, symbol_column
-from ticktree_lab.files.table import Table, counted, quoted
+from ticktree_lab.files.table import Table, quoted
 from ticktree_lab.files.times import find_time_columns, read_trade_times
+from ticktree_lab.plurals import how_many
 
 # These would change the answer, but their units, or their place in this file, are unclear.
 _UNCLEAR = (
@@ -110,7 +111,7 @@ def _samples(
     if late == len(samples):
         raise table.error(f"every position is later than the last price of {name}")
     if late:
-        table.note(f"left out {counted(late, 'row')} later than the last price of {name}")
+        table.note(f"left out {how_many(late, 'row')} later than the last price of {name}")
     assert read.file.times_ns is not None
     early = int(((timed.times.ns < read.file.times_ns[0]) & (samples == 0)).sum())
     if early > 1:

@@ -22,8 +22,9 @@ from ticktree_lab.files.position_columns import approach_columns
 from ticktree_lab.files.price_columns import PriceColumns, find_price_columns, find_size_columns
 from ticktree_lab.files.quotes import read_quotes
 from ticktree_lab.files.rows import TimedTable, in_time_order, one_symbol
-from ticktree_lab.files.table import Table, counted
+from ticktree_lab.files.table import Table
 from ticktree_lab.files.trading_days import DayEnd, find_day_end
+from ticktree_lab.plurals import how_many
 
 # These tick columns have rules of their own. Any other is found by its name.
 _NOT_BY_NAME = ("times_ns", "prices", "bids", "asks", "bid_sizes", "ask_sizes", "sequences")
@@ -140,7 +141,7 @@ def read_price_table(given: Any, options: ReadOptions, ignored: Sequence[str] = 
     kept = timed
     if skipped := int((~priced).sum()):
         first = table.place(int(priced.argmin()))
-        table.note(f"skipped {counted(skipped, 'row')} with no price, the first at {first}")
+        table.note(f"skipped {how_many(skipped, 'row')} with no price, the first at {first}")
         kept = replace(timed, table=table.take(priced), times=timed.times and timed.times[priced])
         prices, quotes = prices[priced], {name: each[priced] for name, each in quotes.items()}
     spreads = quotes["asks"] - quotes["bids"] if quotes else None

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from ticktree_lab.files import vocabulary
 from ticktree_lab.files.numbers import read_numbers_leniently
 from ticktree_lab.files.rows import iso_time, text_columns
-from ticktree_lab.files.table import Table, counted
+from ticktree_lab.files.table import Table
+from ticktree_lab.plurals import how_many
 
 _BIDS = ("bid", "bids", "buy", "b")
 _LEAST_JUMP = 1.45
@@ -140,7 +141,7 @@ def in_one_unit(table: Table, prices: NDArray[np.float64]) -> NDArray[np.float64
         )
     table.note(
         f"{'divided' if levels.max() > 0 else 'multiplied'} the price by 100 in "
-        f"{counted(len(odd), 'row')} in another unit, the first at {table.place(odd[0])}"
+        f"{how_many(len(odd), 'row')} in another unit, the first at {table.place(odd[0])}"
     )
     return converted
 
@@ -179,7 +180,7 @@ def point_out_jumps(
     if prices.min() == 0:
         zeros = np.flatnonzero(prices == 0)
         table.note(
-            f"the price is 0 in {counted(len(zeros), 'row')}, first at {table.place(zeros[0])}; "
+            f"the price is 0 in {how_many(len(zeros), 'row')}, first at {table.place(zeros[0])}; "
             "empty the cell if it means none"
         )
         return found

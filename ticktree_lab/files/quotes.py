@@ -6,7 +6,8 @@ import numpy as np
 
 from ticktree.ticks import Floats
 from ticktree_lab.files.numbers import carry_forward
-from ticktree_lab.files.table import Table, counted
+from ticktree_lab.files.table import Table
+from ticktree_lab.plurals import how_many
 
 _LARGEST = 1e300
 _PLAINLY_REAL = 0.05  # The rule doubts no quote that is narrower than this share of its bid.
@@ -49,5 +50,5 @@ def read_quotes(table: Table, bids: Floats, asks: Floats, lasts: Floats | None) 
     for remark, rows in remarks.items():
         if count := int(rows.sum()):
             first = table.place(int(rows.argmax()))
-            table.note(f"{remark.format(counted(count, 'row'))}, the first at {first}")
+            table.note(f"{remark.format(how_many(count, 'row'))}, the first at {first}")
     return Quotes(mids, bids, asks)

@@ -176,10 +176,6 @@ def listed(items: Sequence[object], most: int = 6) -> str:
     return ", ".join(map(str, items[:most])) + more
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def trimmed(column: pl.Series) -> pl.Series:
     if column.dtype != pl.String:
         return column

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ticktree_lab.files.table import Table, counted
+from ticktree_lab.files.table import Table
+from ticktree_lab.plurals import how_many
 
 Zone = str | int
 """An IANA name, or a fixed offset in minutes east of UTC."""
@@ -85,7 +86,7 @@ def to_utc(
             times[second_pass] = late[second_pass]
         else:
             table.note(
-                f"took {counted(len(night), 'time')} from {table.place(rows[night[0]])} as summer "
+                f"took {how_many(len(night), 'time')} from {table.place(rows[night[0]])} as summer "
                 "time, in an hour that the clocks showed twice"
             )
     return times

@@ -11,6 +11,7 @@ from ticktree.decisions import Reason
 from ticktree.durations import format_duration
 from ticktree.portfolios import Portfolio
 from ticktree.results import Evaluation, Report
+from ticktree_lab.plurals import how_many
 from ticktree_lab.report import order_book, portfolio_tables, rating_tables, tables, verdicts
 from ticktree_lab.report.text import (
     ABSENT,
@@ -18,7 +19,6 @@ from ticktree_lab.report.text import (
     TextTable,
     amount,
     cells,
-    how_many,
     listed,
     percent,
     signed,

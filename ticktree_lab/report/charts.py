@@ -8,10 +8,11 @@ import numpy as np
 from evaluator_service.core.history import History, history
 from ticktree.datasets import Dataset
 from ticktree.results import Evaluation, RatedApproach, Report
+from ticktree_lab.plurals import how_many
 from ticktree_lab.report import plotting, rating_tables, verdicts
 from ticktree_lab.report.page import Chart
 from ticktree_lab.report.plotting import INK, LOSS, MUTED, figure, label, line, places
-from ticktree_lab.report.text import amount, how_many
+from ticktree_lab.report.text import amount
 
 MOST_MARKETS = 12
 _FAINT = "#d5dae3"

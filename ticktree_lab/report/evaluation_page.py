@@ -8,6 +8,7 @@ from evaluator_service.core.portfolio_history import PortfolioHistory, portfolio
 from ticktree.datasets import Dataset
 from ticktree.portfolios import Account, Portfolio
 from ticktree.results import Evaluation, Report
+from ticktree_lab.plurals import how_many
 from ticktree_lab.report import (
     charts,
     performance,
@@ -17,7 +18,7 @@ from ticktree_lab.report import (
     verdicts,
 )
 from ticktree_lab.report.page import Chapter, Page
-from ticktree_lab.report.text import amount, decimal, how_many, listed, money, percent
+from ticktree_lab.report.text import amount, decimal, listed, money, percent
 
 _MOST_ROWS = 200
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ticktree.portfolios import PeriodReturn, Portfolio
 from ticktree.results import Evaluation
+from ticktree_lab.plurals import how_many
 from ticktree_lab.report import verdicts
 from ticktree_lab.report.text import (
     ABSENT,
@@ -17,7 +18,6 @@ from ticktree_lab.report.text import (
     cells,
     decimal,
     from_columns,
-    how_many,
     listed,
     money,
     not_shown,

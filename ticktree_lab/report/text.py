@@ -64,10 +64,6 @@ def cells(*texts: str) -> list[TextCell]:
     return [TextCell(text) for text in texts]
 
 
-def how_many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def ordinal(number: int) -> str:
     endings = {} if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}
     return f"{number:,}{endings.get(number % 10, 'th')}"

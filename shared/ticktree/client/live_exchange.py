@@ -4,7 +4,7 @@ from collections import deque
 from time import monotonic
 from typing import NamedTuple
 
-from ticktree.client.live_instrument import MOST_TICKS_A_BATCH, LiveInstrument, Stored
+from ticktree.client.live_instrument import MOST_TICKS_A_BATCH, LiveInstrument, StoredTicks
 from ticktree.client.live_models import Copy
 from ticktree.client.live_targets import Targets
 from ticktree.client.live_ticks import MOST_NS, TAKEN_AT, TIME, Tick, fill_batch, take_batch
@@ -160,7 +160,7 @@ class Exchange:
             if result.decision.no_sizes:
                 self._warn_of_no_sizes(instrument)
         if instrument.since_fetch is not None:
-            instrument.since_fetch.append(Stored(ticks.copy(), result))
+            instrument.since_fetch.append(StoredTicks(ticks.copy(), result))
         instrument.generation, instrument.ticks = result.generation, result.ticks
         self._follow(instrument, result, count)
 

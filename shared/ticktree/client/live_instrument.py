@@ -16,7 +16,7 @@ MOST_TICKS_A_BATCH = 256
 MOST_OLD_TICKS = 10
 
 
-class Stored(NamedTuple):
+class StoredTicks(NamedTuple):
     """Some ticks, and what the server made of them."""
 
     ticks: list[Tick]
@@ -40,7 +40,7 @@ class LiveInstrument:
     copy: Copy | None = None
     trigger: Trigger | None = None
     # While a copy is being fetched, what has been stored since it was asked for.
-    since_fetch: list[Stored] | None = None
+    since_fetch: list[StoredTicks] | None = None
     fetch_from: float = 0.0
 
     # The key of the newest tick taken.

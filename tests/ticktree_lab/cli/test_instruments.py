@@ -6,12 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from predictor_service.formats.snapshots import MAX_SNAPSHOT_BYTES
+from predictor_service.formats.versions import MAX_SNAPSHOT_BYTES
 from tests import harness
 from tests.harness.desk import PAPER, Desk, new_name, price_file
 from ticktree.decisions import Control, Decision, Reason
 from ticktree_lab.cli.instrument_view import utc, why
-from ticktree_lab.cli.instruments import MAX_IMPORT_BYTES
 
 
 @pytest.fixture
@@ -177,9 +176,8 @@ def test_export_and_import_carry_the_model(desk, prices, tmp_path):
 
 def test_what_is_no_export_is_refused(desk, prices, tmp_path):
     assert desk.refusal("import", new_name(), prices).count("\n") == 1
-    assert MAX_IMPORT_BYTES == MAX_SNAPSHOT_BYTES
     with (huge := tmp_path / "huge").open("wb") as file:
-        file.truncate(MAX_IMPORT_BYTES + 1)
+        file.truncate(MAX_SNAPSHOT_BYTES + 1)
     assert "128 MiB" in desk.refusal("import", new_name(), huge)
 
 
