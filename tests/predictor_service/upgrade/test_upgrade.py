@@ -69,9 +69,11 @@ def test_every_instrument_opens_as_clients_were_told_and_reading_writes_nothing(
     assert client.names() == sorted(old.told)
     for name, expected in old.told.items():
         found = told(client, name)
-        assert expected["settings"].items() <= found["settings"].items()
-        assert expected["decision"].items() <= found["decision"].items()
-        assert found | {part: expected[part] for part in ("settings", "decision")} == expected
+        # These have gained fields since.
+        parts = ("settings", "decision", "lifetime_scores")
+        for part in parts:
+            assert expected[part].items() <= found[part].items()
+        assert found | {part: expected[part] for part in parts} == expected
         trade(client, name, expected["ticks"] - 1, expected["ticks"])  # A repeat is no write.
     assert server.metric("ticktree_instrument_unreadable") == 0
     assert server.stop() == 0
