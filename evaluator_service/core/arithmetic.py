@@ -25,13 +25,18 @@ def smaller(a: float, b: float) -> float:
     return a if a < b else b
 
 
-@kernel
-def largest_magnitude(values: Floats) -> float:
-    """NaN if any is. Magnitudes are in the order of their bits, which compare many at a time."""
+@step
+def largest_of(values: Floats) -> float:
+    """The largest magnitude, or NaN if any is. Their bits are in order, and compare faster."""
     bits, largest = values.view(np.int64), 0
     for row in range(len(bits)):
         largest = max(largest, bits[row] & (2**63 - 1))
     return float(np.int64(largest).view(np.float64))
+
+
+@kernel
+def largest_magnitude(values: Floats) -> float:
+    return largest_of(values)
 
 
 @step

@@ -6,7 +6,8 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from evaluator_service.core.arithmetic import Floats, larger
+from evaluator_service.core.arithmetic import Floats, larger, largest_of
+from evaluator_service.core.checks import are_sound
 from evaluator_service.core.days import count_days
 from evaluator_service.core.horizons import (
     compare_prices,
@@ -57,6 +58,9 @@ from ticktree.jit import Function, Record, kernel, step, view_step
 
 # Room for the rows before a stretch, which also keeps the columns out of each other's cache sets.
 _MARGIN = 8
+_CACHE_LINE = 64
+# What the kernel returns on meeting a sample that `BlockChecks` would refuse.
+REFUSED = -1
 
 
 def cutting_step(function: Function) -> Function:
@@ -66,8 +70,17 @@ def cutting_step(function: Function) -> Function:
 
 
 @view_step
+def _blank_columns(count: int, rows: int, kind: Any) -> Any:
+    """In a long block each starts a cache line, so that no wide load or store spans two."""
+    length = rows + _MARGIN
+    room = np.empty(count * length + _CACHE_LINE // 8, kind)
+    skipped = -np.int64(room.ctypes.data) % _CACHE_LINE // 8
+    return room[skipped : skipped + count * length].reshape(count, length)
+
+
+@view_step
 def _blank_terms(rows: int) -> UnitTerms:
-    f, i = np.empty((14, rows + _MARGIN)), np.empty((5, rows + _MARGIN), np.int64)
+    f, i = _blank_columns(14, rows, np.float64), _blank_columns(5, rows, np.int64)
     return UnitTerms(
         f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12], f[13],
         i[0], i[1], i[2], i[3], i[4],
@@ -76,8 +89,8 @@ def _blank_terms(rows: int) -> UnitTerms:
 
 @view_step
 def _blank_scratch(rows: int, orders: int) -> Scratch:
-    by_row = np.empty((5, rows + _MARGIN))
-    f, i = np.empty((6, orders + _MARGIN)), np.empty((2, orders + _MARGIN), np.int64)
+    by_row = _blank_columns(5, rows, np.float64)
+    f, i = _blank_columns(6, orders, np.float64), _blank_columns(2, orders, np.int64)
     return Scratch(
         by_row[0], by_row[1], by_row[2], by_row[3], by_row[4],
         i[0], f[0], f[1], f[2], f[3],
@@ -152,7 +165,7 @@ def _book_stretches(
     declared: NDArray[np.void],
     columns: MarketColumns,
     positions: Floats,
-    largest: float,
+    allowed: float,
     fill_prices: Floats,
     fills: FillLists,
     last: int,
@@ -168,6 +181,8 @@ def _book_stretches(
     start = listed = 0
     while start < len(columns.prices):
         rows = min(STRETCH - market.samples % STRETCH, len(columns.prices) - start)
+        if not are_sound(columns.prices[start : start + rows], columns.times[start:][: rows + 1]):
+            return REFUSED
         rows = read_prices(market, columns, start, rows, last, terms)
         if rows == 0:
             break
@@ -180,7 +195,7 @@ def _book_stretches(
         price_trading(rates, stretch, rows, terms)
         if has_carry:
             price_holding(market, rates, stretch, rows, terms)
-        advance_bounds(market, rows, rates.borrow_rate > 0, terms)
+        advance_bounds(market, stretch, rows, rates.borrow_rate > 0, terms)
         weigh_trend(first, rows, terms)
         add_to_digest(market, stretch)
         close_stretch(market, stretch.times, rows, terms)
@@ -191,15 +206,17 @@ def _book_stretches(
         for approach in range(len(ledgers)):
             ledger: Record = ledgers[approach]
             out.positions[0], out.positions[1] = ledger.earlier_position, ledger.position
-            leads = nothing
+            leads, given = nothing, positions[approach][start:stop]
+            largest = largest_of(given)
+            if not largest <= allowed:
+                return REFUSED
             if len(fills.spans) and fills.spans[2 * approach] >= 0:
                 own = _fills_between(fills, approach, start, stop)
                 orders, leads = orders_of_fills(ledger, own, start, rows, out), own.leads
             else:
                 paid = fill_prices[approach][start:stop] if len(fill_prices) else nothing
                 bound = larger(largest, ledger.largest_position)
-                taken = positions[approach][start:stop]
-                orders = orders_of_positions(ledger, taken, bound, paid, out)
+                orders = orders_of_positions(ledger, given, bound, paid, out)
 
             before = ledger.gain + ledger.gain_error
             gains_of_holding(ledger, terms, rates.point_value, rows, out)
@@ -213,7 +230,7 @@ def _book_stretches(
                     compare_prices(market, rows, terms)
                 are_compared = True
                 note_horizons(ledger, terms, rows, out)
-            book_curve(ledger, terms, first, rows, out)
+            book_curve(ledger, terms, first, given, out)
             book_drawdown(ledger, out.curve[:rows], out.tolerances, terms.elapsed_days, first)
             book_trades(ledger, exits, out)
             book_days(ledger, before, terms, days, out)
@@ -239,7 +256,7 @@ def book_block(
     declared: NDArray[np.void],
     columns: MarketColumns,
     positions: Floats,
-    largest: float,
+    allowed: float,
     fill_prices: Floats,
     fills: FillLists,
     last: int,
@@ -247,8 +264,9 @@ def book_block(
 ) -> int:
     """Return how many orders were listed. A wild last price that is `UNDECIDED` is left unbooked.
 
-    `positions`, and `fill_prices` if there are any, have a row for each ledger, and no position is
-    beyond `largest`.
+    `positions`, and `fill_prices` if there are any, have a row for each ledger. Prices, times and
+    positions are checked here, which saves a trip through memory: the answer is `REFUSED` if one is
+    wrong, as is a position beyond `allowed`.
     """
     size = min(len(columns.prices), STRETCH)
     terms, out = _blank_terms(size), _blank_scratch(size, max(size, len(fills.rows)))
@@ -258,7 +276,7 @@ def book_block(
         declared,
         columns,
         positions,
-        largest,
+        allowed,
         fill_prices,
         fills,
         last,

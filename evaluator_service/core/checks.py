@@ -4,14 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from evaluator_service.core.arithmetic import TOLERANCE, Floats, Integers, largest_magnitude
+from evaluator_service.core.arithmetic import (
+    TOLERANCE,
+    Floats,
+    Integers,
+    largest_magnitude,
+    largest_of,
+)
 from evaluator_service.core.limits import MAX_MAGNITUDE, MAX_SPLIT
 from evaluator_service.core.records import FillLists
 from ticktree.datasets import Column, Market, Samples
 from ticktree.errors import InvalidInput
 from ticktree.fills import JoinedFills
 from ticktree.inputs import SURELY_NANOSECONDS
-from ticktree.jit import kernel
+from ticktree.jit import step
 from ticktree.times import check_unit
 
 NO_INTEGERS = np.empty(0, np.int64)
@@ -20,12 +26,17 @@ NO_MATRIX = np.empty((0, 0))
 NO_LISTS = FillLists(NO_INTEGERS, NO_INTEGERS, NO_FLOATS, NO_FLOATS, NO_FLOATS, NO_FLOATS)
 
 
-@kernel
-def _goes_back(times: Integers) -> bool:
-    found = 0
+@step
+def are_sound(prices: Floats, times: Integers) -> bool:
+    """Whether `BlockChecks.largest` and `BlockChecks.order` would pass these."""
+    steps_back = 0
     for row in range(len(times) - 1):
-        found += times[row + 1] < times[row]
-    return found > 0
+        steps_back += times[row + 1] < times[row]
+    return steps_back == 0 and largest_of(prices) <= MAX_MAGNITUDE
+
+
+def allowed_magnitude(limit: float | None) -> float:
+    return MAX_MAGNITUDE if limit is None else limit * (1 + TOLERANCE)
 
 
 def native(values: Any, kind: type = np.float64) -> Any:
@@ -52,7 +63,7 @@ class BlockChecks:
 
     def largest(self, name: str, values: Floats, limit: float | None = None) -> float:
         """Return the largest magnitude in a column, or in a row for each approach."""
-        allowed = MAX_MAGNITUDE if limit is None else limit * (1 + TOLERANCE)
+        allowed = allowed_magnitude(limit)
         largest = largest_magnitude(values.reshape(-1))
         if largest <= allowed:
             return largest
@@ -91,14 +102,22 @@ class BlockChecks:
         if column is None:
             return NO_INTEGERS
         times: Integers = native(column, np.int64)
-        starts_early = self._first and times[0] < last_time
-        is_sorted = not (starts_early or _goes_back(times))
-        if not is_sorted or times[0] < SURELY_NANOSECONDS:
+        if times[0] < SURELY_NANOSECONDS or (self._first and times[0] < last_time):
             check_unit(times, f"times of {where}", self._first)
-        if not is_sorted:
-            row = self._first + (0 if starts_early else 1 + (times[1:] < times[:-1]).argmax())
-            raise InvalidInput(f"times[{row}] in {where} is earlier than the time before it.")
+        if self._first and times[0] < last_time:
+            raise self._goes_back(0)
         return times
+
+    def order(self, times: Integers) -> None:
+        if (goes_back := times[1:] < times[:-1]).any():
+            check_unit(times, f"times of data set {self._market.name!r}", self._first)
+            raise self._goes_back(1 + int(goes_back.argmax()))
+
+    def _goes_back(self, row: int) -> InvalidInput:
+        return InvalidInput(
+            f"times[{self._first + row}] in data set {self._market.name!r} is earlier than the"
+            " time before it."
+        )
 
     def fill_prices(self, block: Samples) -> Floats:
         columns = [None if isinstance(each, JoinedFills) else each for each in block.fills]

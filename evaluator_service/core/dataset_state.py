@@ -8,8 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evaluator_service.core.arithmetic import Floats, Integers
-from evaluator_service.core.booking import book_block
-from evaluator_service.core.checks import NO_FLOATS, NO_INTEGERS, NO_MATRIX, BlockChecks, native
+from evaluator_service.core.booking import REFUSED, book_block
+from evaluator_service.core.checks import (
+    NO_FLOATS,
+    NO_INTEGERS,
+    NO_MATRIX,
+    BlockChecks,
+    allowed_magnitude,
+    native,
+)
 from evaluator_service.core.limits import MAX_SPLIT, MAX_SPLITS, check_market
 from evaluator_service.core.prices import (
     BELIEVED,
@@ -27,7 +34,7 @@ from ticktree.jit import Direct
 
 # A block's columns should stay in the processor's cache, yet be worth the calls that they take.
 _BLOCK_VALUES = 1 << 18
-_BLOCK_ROWS = range(256, 65_536)
+_BLOCK_ROWS = range(256, 131_072)
 
 _QUOTED = ("prices", "bids", "asks")
 _NO_FLAGS = np.empty(0, np.bool_)
@@ -209,9 +216,10 @@ class DatasetState:
                     " price, and no quote came before it."
                 )
             state["quoted"] = 1
-        checks.largest("prices", prices)
         times = checks.times(block.times, bool(state["timed"]), int(state["last_time"]))
         state["timed"] = len(times) > 0
+        if day_end is not None:
+            checks.order(times)
         columns = MarketColumns(
             prices,
             spreads,
@@ -239,7 +247,7 @@ class DatasetState:
         state, rows, approaches = accounts.market_state[0], len(block), len(self.ledgers)
         checks = BlockChecks(self.market, int(state["samples"]))
         positions = native(block.positions)
-        largest = checks.largest("positions", positions, self.market.position_limit)
+        allowed = allowed_magnitude(self.market.position_limit)
         has_carry = self.market.borrow_rate or len(columns.funding_rates)
         times = columns.times if has_carry else NO_INTEGERS
         fills = checks.fill_lists(block, times, accounts.ledgers["position"])
@@ -254,8 +262,13 @@ class DatasetState:
 
         fill_prices = checks.fill_prices(block)
         listed = _book_block.call(
-            *accounts, self.rates, columns, positions, largest, fill_prices, fills, last, course
+            *accounts, self.rates, columns, positions, allowed, fill_prices, fills, last, course
         )
+        if listed == REFUSED:
+            checks.largest("prices", columns.prices)
+            checks.order(columns.times)
+            checks.largest("positions", positions, self.market.position_limit)
+            raise AssertionError("The kernel refused samples that the checks let pass.")
         return course._replace(orders=course.orders[:listed]) if wanted.orders else course
 
 

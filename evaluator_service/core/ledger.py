@@ -7,6 +7,8 @@ samples are cut changes no bit of the state.
 import numpy as np
 
 from evaluator_service.core.arithmetic import TOLERANCE, Floats, Integers, add_exactly, larger
+from evaluator_service.core.pairs import halves, larger_halves, pair
+from evaluator_service.core.prefetch import prefetch_next_stretch
 from evaluator_service.core.records import Scratch, UnitTerms
 from ticktree.jit import Record, step
 
@@ -46,17 +48,19 @@ def book_carry(ledger: Record, terms: UnitTerms, rows: int, out: Scratch) -> Non
 
 
 @step
-def book_curve(ledger: Record, terms: UnitTerms, first: int, rows: int, out: Scratch) -> None:
+def book_curve(ledger: Record, terms: UnitTerms, first: int, given: Floats, out: Scratch) -> None:
     """Sum G_t, and add it to its least-squares line by its recursive residual, the `surprise`.
 
     Nothing cancels, because the line is kept as its slope and as how far G is `above` it.
-    While the additions keep the loop waiting, it makes the sceptic's two sums.
+    While the additions keep the loop waiting, it makes the sceptic's two sums, and fetches the
+    positions that follow those `given`.
     """
     total, error, tolerance = ledger.gain, ledger.gain_error, ledger.tolerance
     slope, change = ledger.slope, ledger.slope_change
     above, residual = ledger.above_trend, ledger.residual
     exposure, lateness, held = ledger.exposure, ledger.lateness, out.positions[1:]
-    for row in range(rows):
+    for row in range(len(given)):
+        prefetch_next_stretch(given, row)
         exposure += held[row]
         lateness += out.lateness[row]
 
@@ -146,26 +150,26 @@ def book_drawdown(
 @step
 def book_trades(ledger: Record, exits: int, out: Scratch) -> None:
     """G stands still while flat, so a trade's gain is the change in G since the exit before it."""
-    settled, wins, losses = ledger.settled, ledger.wins, ledger.losses
-    profit, profit_error, best = ledger.profit, ledger.profit_error, ledger.largest_win
-    loss, loss_error, worst = ledger.loss, ledger.loss_error, ledger.largest_loss
+    settled, largest = ledger.settled, pair(ledger.largest_win, ledger.largest_loss)
+    totals, errors = pair(ledger.profit, ledger.loss), pair(ledger.profit_error, ledger.loss_error)
     for trade in range(exits):
         row = np.uint64(out.exit_rows[trade])
         level = out.curve[row] + out.later_costs[trade]
         gain, settled = level - settled, level
         gain = gain if abs(gain) > out.tolerances[row] else 0.0
         out.trade_gains[trade] = gain
-        won = larger(gain, 0.0)
-        lost = won - gain
-        wins += gain > 0
-        losses += gain < 0
-        profit, profit_error = add_exactly(profit, profit_error, won)
-        loss, loss_error = add_exactly(loss, loss_error, lost)
-        best, worst = larger(won, best), larger(lost, worst)
+        won_and_lost = larger_halves(pair(gain, -gain), pair(0.0, 0.0))
+        totals, errors = add_exactly(totals, errors, won_and_lost)
+        largest = larger_halves(won_and_lost, largest)
+    wins = losses = 0
+    for trade in range(exits):
+        wins += out.trade_gains[trade] > 0
+        losses += out.trade_gains[trade] < 0
     ledger.closed_trades += exits
-    ledger.settled, ledger.wins, ledger.losses = settled, wins, losses
-    ledger.profit, ledger.profit_error, ledger.largest_win = profit, profit_error, best
-    ledger.loss, ledger.loss_error, ledger.largest_loss = loss, loss_error, worst
+    ledger.settled, ledger.wins, ledger.losses = settled, ledger.wins + wins, ledger.losses + losses
+    ledger.profit, ledger.loss = halves(totals)
+    ledger.profit_error, ledger.loss_error = halves(errors)
+    ledger.largest_win, ledger.largest_loss = halves(largest)
 
 
 @step

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evaluator_service.core.arithmetic import TOLERANCE, Floats, larger
+from evaluator_service.core.arithmetic import TOLERANCE, Floats, larger, largest_of
 from evaluator_service.core.records import FillLists, Scratch, UnitTerms
 from evaluator_service.core.sceptic import note_unpriced_order
 from ticktree.jit import Record, step
@@ -122,7 +122,7 @@ def book_orders(
     """
     point_value, fee_per_order = rates.point_value, rates.fee_per_order
     turnover, value, slipped = ledger.turnover, ledger.traded_value, ledger.slippage
-    held, largest, own_fees = ledger.position, ledger.largest_position, ledger.fill_fees
+    held, own_fees = ledger.position, ledger.fill_fees
     exits = placed = 0
     for order in range(orders):
         row, target = np.uint64(out.order_rows[order]), out.targets[order]
@@ -155,11 +155,12 @@ def book_orders(
         value += traded * abs(price)
         slipped += traded * slip
         own_fees += out.order_fees[order]
-        held, largest = target, larger(units, largest)
+        held = target
     for trade in range(exits):  # From the row's gain as the trade closed, to what came after.
         out.later_costs[trade] -= out.gains[np.uint64(out.exit_rows[trade])]
     ledger.turnover, ledger.traded_value, ledger.slippage = turnover, value, slipped
-    ledger.largest_position, ledger.fill_fees = largest, own_fees
+    ledger.largest_position = larger(largest_of(out.targets[:orders]), ledger.largest_position)
+    ledger.fill_fees = own_fees
     ledger.orders += placed
     return exits
 

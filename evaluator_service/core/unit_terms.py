@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from evaluator_service.core.arithmetic import Integers, larger, smaller
+from evaluator_service.core.arithmetic import Integers
+from evaluator_service.core.pairs import halves, larger_halves, pair
+from evaluator_service.core.prefetch import prefetch_next_stretch
 from evaluator_service.core.records import MarketColumns, UnitTerms
 from ticktree.durations import DAY
 from ticktree.jit import Record, step
@@ -23,37 +25,48 @@ def weigh_trend(first: int, rows: int, terms: UnitTerms) -> None:
 
 @step
 def _advance_bounds(
-    market: Record, rows: int, may_be_flat: bool, is_borrowing: bool, terms: UnitTerms
+    market: Record,
+    columns: MarketColumns,
+    rows: int,
+    may_be_flat: bool,
+    is_borrowing: bool,
+    terms: UnitTerms,
 ) -> None:
-    """While the programmes' steps keep the loop waiting, it also sums the gain of holding."""
-    long, flat, short = market.best.long, market.best.flat, market.best.short
-    worst_long, worst_short = market.worst.long, market.worst.short
+    """The worst is the best with every amount negated, so one pair holds both programmes.
+
+    While their steps keep the loop waiting, it also sums the gain of holding.
+    """
+    best, worst, signs = market.best, market.worst, pair(1.0, -1.0)
+    long, short = pair(best.long, -worst.long), pair(best.short, -worst.short)
+    flat = pair(best.flat, -np.inf)
     holding, units = market.holding_gain, market.split_factor
     for row in range(rows):
+        prefetch_next_stretch(columns.prices, row)
+        prefetch_next_stretch(columns.times, row)
         move, cost = terms.moves[row], terms.fees[row] + terms.slips[row]
-        short_loss = move + terms.borrowing[row] if is_borrowing else move
-        long_to_short, short_to_long = move - 2 * cost, short_loss + 2 * cost
         holding += units * move
-        was_long, was_short = long + move, short - short_loss
+        loss = move + terms.borrowing[row] if is_borrowing else move
+        long_gain, short_loss = pair(move, move) * signs, pair(loss, loss) * signs
+        reversal = pair(cost, cost) * (signs + signs)
+        was_long, was_short = long + long_gain, short - short_loss
         long, short = (
-            larger(was_long, short - short_to_long),
-            larger(was_short, long + long_to_short),
+            larger_halves(was_long, short - (short_loss + reversal)),
+            larger_halves(was_short, long + (long_gain - reversal)),
         )
         if may_be_flat:
-            long, short = larger(long, flat - cost), larger(short, flat - cost)
+            order = pair(cost, np.inf)
+            long, short = larger_halves(long, flat - order), larger_halves(short, flat - order)
             if is_borrowing:
-                flat = larger(flat, larger(was_long, was_short) - cost)
-        worst_long, worst_short = (
-            smaller(worst_long + move, worst_short - short_to_long),
-            smaller(worst_short - short_loss, worst_long + long_to_short),
-        )
-    market.best.long, market.best.flat, market.best.short = long, flat, short
-    market.worst.long, market.worst.short = worst_long, worst_short
+                flat = larger_halves(flat, larger_halves(was_long, was_short) - order)
+    best.long, best.flat, best.short = halves(long)[0], halves(flat)[0], halves(short)[0]
+    worst.long, worst.short = 0.0 - halves(long)[1], 0.0 - halves(short)[1]
     market.holding_gain, market.last_move = holding, units * terms.moves[rows - 1]
 
 
 @step
-def advance_bounds(market: Record, rows: int, is_borrowing: bool, terms: UnitTerms) -> None:
+def advance_bounds(
+    market: Record, columns: MarketColumns, rows: int, is_borrowing: bool, terms: UnitTerms
+) -> None:
     """Two dynamic programmes over the positions {1, 0, −1}.
 
     Being flat is midway between long and short, so the worst never needs it. The best needs it
@@ -66,9 +79,9 @@ def advance_bounds(market: Record, rows: int, is_borrowing: bool, terms: UnitTer
         market.worst.long = market.worst.short = entry  # The first reversal makes this −entry.
     lead = best.long + best.short - 2 * best.flat
     if not is_borrowing and lead > 1e-6 * (abs(best.long) + abs(best.short)):
-        _advance_bounds(market, rows, False, False, terms)
+        _advance_bounds(market, columns, rows, False, False, terms)
     else:
-        _advance_bounds(market, rows, True, is_borrowing, terms)
+        _advance_bounds(market, columns, rows, True, is_borrowing, terms)
 
 
 @step

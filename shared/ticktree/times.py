@@ -52,7 +52,8 @@ def to_nanoseconds(times: Any, field: str) -> NDArray[np.int64]:
         raise InvalidInput(f"{field} must be one column of datetimes or of integer nanoseconds.")
     if column.dtype.kind != "M":
         return np.ascontiguousarray(column, np.int64)
-    ends = np.array([column.min(), column.max()]) if column.size else column
+    counts = column.view(column.dtype.byteorder + "i8")  # Quicker to compare. A gap is the least.
+    ends = column[[counts.argmin(), counts.argmax()]] if column.size else column
     years = ends.astype("datetime64[Y]")
     if not np.all((years > np.datetime64("1677")) & (years < np.datetime64("2262"))):
         raise InvalidInput(f"{field} must have no gaps and lie between the years 1678 and 2261.")
