@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from llvmlite import ir  # type: ignore[import-untyped]
+from llvmlite import ir
 from numba import float64, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
