@@ -125,7 +125,7 @@ class Bounded:
 
     @property
     def met(self) -> bool:
-        return self.value >= self.goal if self.at_least else self.value <= self.goal
+        return bool(self.value >= self.goal if self.at_least else self.value <= self.goal)
 
     def cells(self) -> list[str]:
         goal = f"{'≥' if self.at_least else '≤'} {shown(self.goal, self.unit)}"
