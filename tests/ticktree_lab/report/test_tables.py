@@ -40,7 +40,13 @@ def test_the_tables_use_the_papers_words_and_no_field_names():
         " ".join([table.title, *table.headings, *table.legend, *np.ravel(texts(table))])
         for table in tables.all_tables(evaluation)
     )
-    for phrase in ("MFP, the mean", "c_I, the increase", "dominates", "Applicability needs", "currency"):
+    for phrase in (
+        "MFP, the mean",
+        "c_I, the increase",
+        "dominates",
+        "Applicability needs",
+        "currency",
+    ):
         assert phrase in words
     assert re.findall(r"\w+_\w+", words.replace("c_I", "")) == []
 
