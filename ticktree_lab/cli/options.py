@@ -20,7 +20,6 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, get_args, get_origin
 
 import typer
 
-from ticktree.costs import Costs
 from ticktree.errors import InvalidInput
 from ticktree.settings import OPTIONS, Group
 
@@ -44,11 +43,6 @@ class CostOptions:
     commission: Annotated[float | None, OPTIONS["commission"].help] = None
     slippage: Annotated[float | None, OPTIONS["slippage"].help] = None
     cost_bps: Annotated[float | None, OPTIONS["cost_bps"].help] = None
-
-    def to_costs(self, base: Costs | None = None) -> Costs:
-        """The costs that were typed, and `base`'s for the rest."""
-        typed = {name: value for name, value in vars(self).items() if value is not None}
-        return dataclasses.replace(base or Costs(), **typed)
 
 
 @dataclass(frozen=True)
